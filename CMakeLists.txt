@@ -1,0 +1,34 @@
+# Builds the messages and installs the ROS side of the package, for colcon and for pip (setup.py).
+cmake_minimum_required(VERSION 3.21)
+project(arm_learning)
+
+option(ARM_LEARNING_WHEEL "Leave the Python packages to setuptools" OFF)
+
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(builtin_interfaces REQUIRED)
+
+file(GLOB messages RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS msg/*.msg)
+rosidl_generate_interfaces(${PROJECT_NAME} ${messages} DEPENDENCIES builtin_interfaces)
+
+# The ROS wheels export include directories of the machine that built them.
+get_property(imported DIRECTORY PROPERTY IMPORTED_TARGETS)
+list(FILTER imported INCLUDE REGEX "__rosidl_generator_py$")
+foreach(target IN LISTS imported)
+  get_target_property(directories ${target} INTERFACE_INCLUDE_DIRECTORIES)
+  if(directories)
+    list(FILTER directories EXCLUDE REGEX "^/opt/python/")
+    set_target_properties(${target} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${directories}")
+  endif()
+endforeach()
+
+if(NOT ARM_LEARNING_WHEEL)
+  foreach(package arm_model arm_io arm_sim adp_controller ioc_agents arm_cli)
+    ament_python_install_package(${package})
+  endforeach()
+endif()
+
+install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

@@ -1,0 +1,1 @@
+"""Both actor-critic laws, their training, safety, and their nodes."""

@@ -1,0 +1,1 @@
+"""The commands, the Python API, the demo runner and the report."""

@@ -1,0 +1,1 @@
+"""Task files, recordings, message conversion, and what all nodes share."""

@@ -1,0 +1,28 @@
+"""Writing results so that a reader never finds half of one."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from arm_model.errors import InputError
+
+
+def write_files(contents: Mapping[Path, str | bytes]) -> None:
+    """Write every file beside its place, and move them in only when all are complete."""
+    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.part") for path in contents}
+    written = []
+    try:
+        for path, content in contents.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with drafts[path].open("wb") as draft:
+                written.append(drafts[path])
+                draft.write(content.encode() if isinstance(content, str) else content)
+        for path in contents:
+            drafts[path].replace(path)
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot write it ({error.strerror}); choose another place"
+        ) from error
+    finally:
+        for leftover in written:
+            leftover.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""What all nodes share. Only nodes and their launchers import this package."""

@@ -1,0 +1,71 @@
+"""Running nodes as a process."""
+
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+import rclpy
+from rclpy.experimental import EventsExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from arm_model.errors import ArmLearningError
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Stoppable:
+    """Mixin for a node that ends by itself, or has work to finish when asked to stop."""
+
+    exit_status: int | None = None
+
+    def on_stop_request(self) -> None:
+        """Called once on a signal. The node spins on until it sets `exit_status`."""
+        self.exit_status = 0
+
+
+def run(make_nodes: Callable[[], Sequence[Node]], argv: Sequence[str] | None = None) -> int:
+    """Spin nodes until a `Stoppable` one sets its exit status, or, if none is, until a signal.
+
+    We take the signals ourselves: rclpy's handler would end the context before a last safe command
+    could go out. Every node's `destroy_node` runs at the end, also after an error.
+    """
+    signals: list[int] = []
+    rclpy.init(args=list(argv or sys.argv), signal_handler_options=SignalHandlerOptions.NO)
+    executor = EventsExecutor()
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.default_int_handler)
+    nodes: Sequence[Node] = ()
+    try:
+        nodes = make_nodes()
+        for number in STOP_SIGNALS:
+            signal.signal(number, lambda number, _: signals.append(number))
+        for node in nodes:
+            executor.add_node(node)
+        return _spin(executor, [node for node in nodes if isinstance(node, Stoppable)], signals)
+    except KeyboardInterrupt:
+        return 0
+    except ArmLearningError as error:
+        print(error, file=sys.stderr)
+        return error.exit_status
+    finally:
+        for node in nodes:
+            executor.remove_node(node)
+            node.destroy_node()
+        executor.shutdown()
+        rclpy.try_shutdown()
+
+
+def _spin(executor: EventsExecutor, stoppable: list[Stoppable], signals: list[int]) -> int:
+    asked = False
+    while True:
+        executor.spin_once(timeout_sec=0.05)  # EventsExecutor.spin never dispatches
+        if signals and not asked:
+            asked = True
+            if not stoppable:
+                return 0
+            for node in stoppable:
+                node.on_stop_request()
+        for node in stoppable:
+            if node.exit_status is not None:
+                return node.exit_status

@@ -1,0 +1,1 @@
+"""The arm, its integrators and references, cost features, and the task. No ROS."""

@@ -1,0 +1,46 @@
+"""Dynamics at many points at once. Each argument has one row per point."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pinocchio as pin
+
+from arm_model.arm import Arm
+from arm_model.arrays import Array
+
+
+def torques(arm: Arm, q: Array, v: Array, a: Array) -> Array:
+    """Inverse dynamics."""
+    return _over_rows(pin.rneaInParallel, arm, q, v, a) + arm.friction(v)
+
+
+def accelerations(arm: Arm, q: Array, v: Array, u: Array) -> Array:
+    """Forward dynamics."""
+    return _over_rows(pin.abaInParallel, arm, q, v, u - arm.friction(v))
+
+
+def linearise(arm: Arm, q: Array, v: Array, u: Array) -> tuple[Array, Array]:
+    """Accelerations (N, n), and their Jacobians (N, n, 3n) with respect to [q, v, u]."""
+    model, data, derivatives = arm.model, arm.data, pin.computeABADerivatives
+    blocks = np.empty((len(q), 3, arm.dof, arm.dof))
+    rows = (np.ascontiguousarray(x[:, arm.to_model]) for x in (q, v, u - arm.friction(v)))
+    for block, position, velocity, torque in zip(blocks, *rows, strict=True):
+        block[0], block[1], block[2] = derivatives(model, data, position, velocity, torque)
+    blocks = blocks[:, :, arm.from_model][..., arm.from_model]
+    blocks[:, 1] -= blocks[:, 2] * arm.friction_slope(v)[:, None, :]
+    jacobians = blocks.transpose(0, 2, 1, 3).reshape(len(q), arm.dof, 3 * arm.dof)
+    return accelerations(arm, q, v, u), jacobians
+
+
+@lru_cache(maxsize=8)
+def _pool(arm: Arm) -> pin.ModelPool:
+    return pin.ModelPool(arm.model, 1)
+
+
+def _over_rows(algorithm: Any, arm: Arm, *arguments: Array) -> Array:
+    if not len(arguments[0]):
+        return np.empty((0, arm.dof))
+    columns = (np.ascontiguousarray(x[:, arm.to_model], dtype=float).T for x in arguments)
+    result: Array = algorithm(1, _pool(arm), *columns).reshape(arm.dof, -1)
+    return result.T[:, arm.from_model]

@@ -1,0 +1,37 @@
+"""The simulated arm."""
+
+import math
+
+import numpy as np
+
+from arm_model.arm import Arm
+from arm_model.arrays import Array
+from arm_model.integrators import advance
+
+LONGEST_SUBSTEP = 0.002
+
+
+class Plant:
+    """An arm under a held torque, which its motors clip to the URDF's limits."""
+
+    def __init__(self, arm: Arm, position: Array, velocity: Array) -> None:
+        self.arm = arm
+        self.position = np.array(position, dtype=float)
+        self.velocity = np.array(velocity, dtype=float)
+        self.torque: Array = np.zeros(arm.dof)
+
+    def command(self, torque: Array) -> None:
+        """Hold this torque until the next one."""
+        self.torque = np.minimum(np.maximum(torque, -self.arm.torque_limit), self.arm.torque_limit)
+
+    def step(self, duration: float) -> None:
+        """Advance with RK4."""
+        substeps = math.ceil(duration / LONGEST_SUBSTEP - 1e-9)
+        for _ in range(substeps):
+            self.position, self.velocity = advance(
+                self.arm.acceleration,
+                self.position,
+                self.velocity,
+                self.torque,
+                duration / substeps,
+            )

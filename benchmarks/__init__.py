@@ -1,0 +1,1 @@
+"""Benchmarks. Each module prints Markdown tables: `python -m benchmarks.<name>`."""

@@ -1,0 +1,8 @@
+# The demo's task: the vertical two-link arm tracks the reference of Kamalapurkar et al.
+robot: two_link
+reference:
+  sinusoid: {amplitude: [0.5, 0.3333333333333333], frequency: [2, 3]}
+cost:
+  - {feature: torque_error, weight: [1, 1]}
+  - {feature: position, weight: [10, 10]}
+  - {feature: velocity, weight: [2, 2]}

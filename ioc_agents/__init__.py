@@ -1,0 +1,1 @@
+"""Inverse optimal control: segments, estimators, consensus, and the agent node."""
