@@ -1,0 +1,112 @@
+"""Who may talk to whom."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from arm_model.errors import InputError, UnknownNameError
+from arm_model.inputs import read_bytes, within
+
+MAX_AGENTS = 256
+
+Edge = tuple[int, int]
+
+SHAPES: dict[str, Callable[[int], Iterable[Edge]]] = {
+    "ring": lambda agents: ((i, (i + 1) % agents) for i in range(agents)),
+    "path": lambda agents: itertools.pairwise(range(agents)),
+    "star": lambda agents: ((0, i) for i in range(agents)),
+    "complete": lambda agents: itertools.combinations(range(agents), 2),
+}
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A connected, undirected graph of agents, which are numbered from 0.
+
+    Attributes:
+        edges: Each edge once, with the lower number first, sorted.
+    """
+
+    agents: int
+    edges: tuple[Edge, ...]
+
+    @cached_property
+    def neighbours(self) -> tuple[tuple[int, ...], ...]:
+        """Each agent's neighbours, in rising order."""
+        lists: list[list[int]] = [[] for _ in range(self.agents)]
+        for low, high in self.edges:
+            lists[low].append(high)
+            lists[high].append(low)
+        return tuple(map(tuple, lists))
+
+    @cached_property
+    def diameter(self) -> int:
+        """The most hops that news needs from one agent to another."""
+        return max(max(self.hops_from(agent).values()) for agent in range(self.agents))
+
+    def hops_from(self, agent: int) -> dict[int, int]:
+        """The distance to every agent that `agent` can reach."""
+        hops, queue = {agent: 0}, [agent]
+        for reached in queue:
+            for neighbour in self.neighbours[reached]:
+                if neighbour not in hops:
+                    hops[neighbour] = hops[reached] + 1
+                    queue.append(neighbour)
+        return hops
+
+
+def make_graph(name_or_file: str | Path, agents: int) -> Graph:
+    """A graph from one of `SHAPES`, or from a file with two agents' numbers on each line."""
+    if not 1 <= agents <= MAX_AGENTS:
+        raise InputError(f"cannot run {agents} agents; give a number from 1 to {MAX_AGENTS}")
+    shape, path = SHAPES.get(str(name_or_file).strip().lower()), Path(name_or_file)
+    if shape:
+        return connect(agents, shape(agents))
+    if not path.suffix and not path.is_file():
+        raise UnknownNameError("graph", name_or_file, [*SHAPES, "or a file of edges"])
+    with within(path):
+        return connect(agents, _read_edges(path, agents))
+
+
+def connect(agents: int, edges: Iterable[Edge]) -> Graph:
+    """The graph of these edges, which must join all the agents."""
+    graph = Graph(agents, tuple(sorted({(min(e), max(e)) for e in edges if e[0] != e[1]})))
+    if apart := sorted(set(range(agents)) - set(graph.hops_from(0))):
+        listed = ", ".join(map(str, apart[:10])) + (", ..." if len(apart) > 10 else "")
+        raise InputError(
+            f"the graph is disconnected: nothing leads from agent 0 to {listed}; "
+            f"add an edge such as `0 {apart[0]}`, or give the right number of agents"
+        )
+    return graph
+
+
+def _read_edges(path: Path, agents: int) -> list[Edge]:
+    """Numbers may be set apart by any punctuation. `#` starts a comment; a heading is skipped."""
+    edges: list[Edge] = []
+    lines = read_bytes(path).decode("utf-8-sig", errors="replace").splitlines()
+    for number, line in enumerate(lines, start=1):
+        words = re.findall(r"(?:(?<![\w-])-(?=\d))?[\w.\ufffd]+", line.partition("#")[0])
+        if not words or not (edges or any(map(_is_number, words))):
+            continue
+        with within(f"line {number}"):
+            if len(words) != 2 or not all(map(_is_number, words)):
+                raise InputError(
+                    f"expected two agents' numbers, like `0 1`, not {line.strip()[:40]!r}; "
+                    "use UTF-8 text, and start comments with #"
+                )
+            first, second = (int(float(word)) for word in words)
+            for end in (first, second):
+                if not 0 <= end < agents:
+                    raise InputError(
+                        f"there is no agent {end}; number the {agents} agents "
+                        f"from 0 to {agents - 1}, or give the right number of agents"
+                    )
+            edges.append((first, second))
+    return edges
+
+
+def _is_number(word: str) -> bool:
+    return re.fullmatch(r"-?[0-9]{1,9}(\.0*)?", word) is not None
