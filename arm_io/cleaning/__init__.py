@@ -1,0 +1,1 @@
+"""From rows as they were recorded to evenly spaced motions. Clean rows pass through unchanged."""
