@@ -9,8 +9,8 @@ import numpy as np
 import pinocchio as pin
 
 from arm_model.arrays import Array
-from arm_model.errors import UnknownNameError
-from arm_model.inputs import within
+from arm_model.errors import InputError, UnknownNameError
+from arm_model.inputs import vector, within
 from arm_model.urdf import BUILT_IN, BUILT_IN_JOINTS, build_model, read_description
 
 
@@ -24,6 +24,7 @@ class Arm:
         urdf: The description's text.
         joints: The joints that move; by default all that are movable and mimic no other.
         friction_velocity: The speed over which dry friction builds up.
+        rotor_inertia: Each motor's inertia as the joint feels it, which a URDF cannot state.
         mass_scale: A factor on every link's mass and inertia, for a plant that is off its model.
     """
 
@@ -32,6 +33,7 @@ class Arm:
         urdf: str,
         joints: Sequence[str] | None = None,
         friction_velocity: float = 1.0,
+        rotor_inertia: Any = 0.0,
         mass_scale: float = 1.0,
     ) -> None:
         self.urdf = urdf
@@ -42,7 +44,6 @@ class Arm:
             model.inertias[i] = pin.Inertia(
                 mass_scale * body.mass, body.lever, mass_scale * body.inertia
             )
-        self.data = model.createData()
         self.joints = tuple(names)
         self.dof = len(names)
         self.continuous = np.array([name in continuous for name in names])
@@ -57,6 +58,13 @@ class Arm:
         self.from_model: Any = slice(None) if same else order
         self._square: Any = slice(None) if same else np.ix_(order, order)
 
+        with within("rotor_inertia"):
+            self.rotor_inertia = vector(rotor_inertia, names, broadcast=True)
+            if self.rotor_inertia.min() < 0:
+                raise InputError("an inertia is negative; give zero or more")
+        model.armature = self.rotor_inertia[self.to_model]
+        self.data = model.createData()
+
         unlimited = model.lowerPositionLimit[order] >= model.upperPositionLimit[order]
         self.lower_limit: Array = np.where(unlimited, -np.inf, model.lowerPositionLimit[order])
         self.upper_limit: Array = np.where(unlimited, np.inf, model.upperPositionLimit[order])
@@ -65,9 +73,7 @@ class Arm:
         self.damping: Array = model.damping[order]
         self.dry_friction: Array = model.friction[order]
         self.has_friction = bool(self.damping.any() or self.dry_friction.any())
-        self.fingerprint = hashlib.sha256(
-            repr((urdf, self.joints, friction_velocity, mass_scale)).encode()
-        ).hexdigest()
+        self.fingerprint = self._digest()
 
     @classmethod
     def load(
@@ -75,7 +81,7 @@ class Arm:
         robot: str | Path,
         joints: Sequence[str] | None = None,
         xacro_args: Mapping[str, str] | None = None,
-        friction_velocity: float = 1.0,
+        **physics: Any,
     ) -> "Arm":
         """Load a built-in robot by name, or a URDF or xacro file."""
         path = BUILT_IN.get(str(robot), Path(robot))
@@ -83,11 +89,11 @@ class Arm:
             raise UnknownNameError("built-in robot", path.name, BUILT_IN)
         with within(path):
             urdf = read_description(path, xacro_args)
-            return cls(urdf, joints or BUILT_IN_JOINTS.get(str(robot)), friction_velocity)
+            return cls(urdf, joints or BUILT_IN_JOINTS.get(str(robot)), **physics)
 
     def with_mass_scale(self, scale: float) -> "Arm":
         """The same arm with `scale` times the URDF's masses."""
-        return Arm(self.urdf, self.joints, self.friction_velocity, scale)
+        return Arm(self.urdf, self.joints, self.friction_velocity, self.rotor_inertia, scale)
 
     def friction(self, v: Array) -> Array:
         """The torque that friction takes, at one velocity or at rows of them."""
@@ -135,6 +141,23 @@ class Arm:
         if name not in links:
             raise UnknownNameError("frame", name, links)
         return int(self.model.getFrameId(name, pin.FrameType.BODY))
+
+    def _digest(self) -> str:
+        """Of the numbers, not the text, which differs between computers in its mesh paths."""
+        model = self.model
+        numbers = [
+            *(body.toDynamicParameters() for body in model.inertias),
+            *(frame.placement.homogeneous for frame in model.frames),
+            *(placement.homogeneous for placement in model.jointPlacements),
+            pin.computeJointJacobians(model, self.data, np.ones(self.dof)),
+            (self.lower_limit, self.upper_limit, self.velocity_limit, self.torque_limit),
+            (self.damping, self.dry_friction, self.rotor_inertia),
+            self.friction_velocity,
+        ]
+        rounded = np.concatenate([np.ravel(part) for part in numbers]).round(10) + 0.0
+        return hashlib.sha256(
+            repr((self.joints, model.parents.tolist())).encode() + rounded.tobytes()
+        ).hexdigest()
 
 
 def _infinite_if_zero(limit: Array) -> Array:

@@ -1,5 +1,7 @@
 """Whether a reference stays within an arm's limits."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from arm_model import batch
@@ -9,14 +11,33 @@ from arm_model.errors import InputError
 from arm_model.references import Reference
 
 
-def check_reference(arm: Arm, reference: Reference, times: Array | None = None) -> None:
-    """Raise an `InputError` that names the joint, the time and the limit that is passed."""
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """Limits per joint: lowest and highest position, speed and torque."""
+
+    lower: Array
+    upper: Array
+    velocity: Array
+    torque: Array
+
+
+def check_reference(
+    arm: Arm, reference: Reference, times: Array | None = None, bounds: Bounds | None = None
+) -> None:
+    """Raise an `InputError` that names the joint, the time and the limit that is passed.
+
+    Args:
+        times: Where to look; by default everywhere.
+        bounds: By default the URDF's limits.
+    """
     times = reference.survey_times() if times is None else times
+    if bounds is None:
+        bounds = Bounds(arm.lower_limit, arm.upper_limit, arm.velocity_limit, arm.torque_limit)
     q, v, a = reference.at(times)
     checks = (
-        ("position", q, arm.lower_limit, arm.upper_limit),
-        ("velocity", v, -arm.velocity_limit, arm.velocity_limit),
-        ("torque", batch.torques(arm, q, v, a), -arm.torque_limit, arm.torque_limit),
+        ("position", q, bounds.lower, bounds.upper),
+        ("velocity", v, -bounds.velocity, bounds.velocity),
+        ("torque", batch.torques(arm, q, v, a), -bounds.torque, bounds.torque),
     )
     for quantity, values, lower, upper in checks:
         excess = np.maximum(lower - values, values - upper)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 
 from arm_model.arrays import Array
 
@@ -158,17 +159,27 @@ def _smoothest_derivatives(time: Array, position: Array) -> tuple[Array, Array]:
     from scipy.interpolate import make_interp_spline
 
     velocity, acceleration = np.zeros((2, *position.shape))
-    at_rest = [(1, 0.0), (2, 0.0)]
-    for joint, q in enumerate(position.T):
-        still = np.flatnonzero(np.diff(q) == 0)
-        rests = np.unique(np.concatenate([[0, len(q) - 1], still, still + 1]))
+    still = np.diff(position, axis=0) == 0
+    for joints in _equal_columns(still):
+        repeats = np.flatnonzero(still[:, joints[0]])
+        rests = np.unique(np.concatenate([[0, len(time) - 1], repeats, repeats + 1]))
+        at_rest = [(order, np.zeros(len(joints))) for order in (1, 2)]
         for gap in np.flatnonzero(np.diff(rests) > 1):
             span = slice(rests[gap], rests[gap + 1] + 1)
             inner = slice(rests[gap] + 1, rests[gap + 1])
-            spline = make_interp_spline(time[span], q[span], k=5, bc_type=(at_rest, at_rest))
-            velocity[inner, joint] = spline(time[inner], 1)
-            acceleration[inner, joint] = spline(time[inner], 2)
+            spline = make_interp_spline(
+                time[span], position[span, joints], 5, bc_type=[at_rest] * 2
+            )
+            velocity[inner, joints] = spline(time[inner], 1)
+            acceleration[inner, joints] = spline(time[inner], 2)
     return velocity, acceleration
+
+
+def _equal_columns(table: NDArray[np.bool_]) -> list[list[int]]:
+    groups: dict[bytes, list[int]] = {}
+    for index, column in enumerate(table.T):
+        groups.setdefault(column.tobytes(), []).append(index)
+    return list(groups.values())
 
 
 def _quintic_pieces(time: Array, q: Array, v: Array, a: Array) -> Array:

@@ -27,6 +27,7 @@ KEYS = (
     "xacro_args",
     "joints",
     "friction_velocity",
+    "rotor_inertia",
     "reference",
     "integrator",
     "step",
@@ -124,7 +125,8 @@ def parse_task(
         raise InputError(f"format: this release reads format {FORMAT}; upgrade arm-learning")
     robot = str(entries["robot"]).strip()
     named = robot.lower() in (*BUILT_IN, FROM_TOPIC)
-    entries["robot"] = robot.lower() if named else _path(folder, robot)
+    with within("robot"):
+        entries["robot"] = robot.lower() if named else _path(folder, robot)
     arm = _parse_arm(entries, urdf)
     with within("reference"):
         given = inputs.mapping(entries["reference"], KINDS)
@@ -146,6 +148,8 @@ def parse_task(
 
 
 def _path(folder: Path, text: str) -> Path:
+    if not text.isprintable():
+        raise InputError(f"{text!r} is not a path; write it with / and without double quotes")
     return (folder / os.path.expanduser(text)).resolve()
 
 
@@ -160,13 +164,17 @@ def _parse_arm(entries: dict[str, Any], urdf: str | None) -> Arm:
         raise InputError("xacro_args: expected entries like {ur_type: ur5e}")
     with within("friction_velocity"):
         friction_velocity = inputs.bounded(entries.get("friction_velocity", 1.0), 1e-3, 100)
+    physics = {
+        "friction_velocity": friction_velocity,
+        "rotor_inertia": entries.get("rotor_inertia", 0),
+    }
     with within("robot"):
         if urdf is not None:
-            return Arm(urdf, joints, friction_velocity)
+            return Arm(urdf, joints, **physics)
         if entries["robot"] == FROM_TOPIC:
             raise InputError(f"`{FROM_TOPIC}` needs a running driver; here, give a URDF file")
         arguments = {
             str(key): str(value).lower() if isinstance(value, bool) else str(value)
             for key, value in arguments.items()
         }
-        return Arm.load(entries["robot"], joints, arguments, friction_velocity)
+        return Arm.load(entries["robot"], joints, arguments, **physics)

@@ -52,6 +52,8 @@ def build_model(urdf: str, joints: Sequence[str] | None) -> tuple[pin.Model, lis
         _make_revolute(elements[name])
     for link in root.findall("link"):
         link[:] = link.findall("inertial")
+        if any(mass.get("value", "").strip().startswith("-") for mass in link.iter("mass")):
+            raise InputError(f"link '{link.get('name')}' has a negative mass; correct it")
     for joint in elements.values():
         joint[:] = [child for child in joint if child.tag not in ("mimic", "safety_controller")]
     model = _build(ET.tostring(root, encoding="unicode"))
@@ -79,7 +81,9 @@ def _expand_xacro(path: Path, arguments: Mapping[str, str]) -> str:
     from xacrodoc import XacroDoc
 
     try:
-        document = XacroDoc.from_file(str(path), subargs={"name": "arm", **arguments})
+        document = XacroDoc.from_file(
+            str(path), subargs={"name": "arm", **arguments}, resolve_packages=False
+        )
         return str(document.to_urdf_string())
     except Exception as error:  # xacro lets the errors of its expressions through as they are
         raise InputError(
@@ -145,5 +149,5 @@ def _check_inertia(model: pin.Model, elements: Mapping[str, ET.Element]) -> None
     link = elements[joint].findall("child")[0].get("link")
     raise InputError(
         f"link '{link}', which joint '{joint}' moves, has no inertia. "
-        "Give it an <inertial> with mass and inertia, or lock the joint by leaving it out of `joints`"
+        "Give it an <inertial>, or lock the joint by leaving it out of `joints`"
     )
