@@ -8,7 +8,7 @@ DIAGNOSTICS = "diagnostics"
 TRACKING = "tracking"
 CRITIC = "critic"
 HEARTBEAT = "heartbeat"
-TAKEOVER = "takeover"
+GUARD = "guard"
 
 
 def consensus(agent: int) -> str:

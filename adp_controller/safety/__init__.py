@@ -1,0 +1,1 @@
+"""Everything between a control law and a driver that keeps the arm safe. No ROS."""

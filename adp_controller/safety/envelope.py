@@ -1,0 +1,58 @@
+"""The region in which a real arm is allowed to track."""
+
+import numpy as np
+
+from adp_controller.safety.limits import Limits
+from adp_controller.safety.stop import braking_time
+from arm_model.arm import Arm
+from arm_model.arrays import Array
+from arm_model.limits import Bounds
+
+POSITION_MARGIN = 0.05
+SPEED_SHARE = 0.9
+# Seconds from a state to the first effect of braking.
+REACTION_TIME = 0.03
+# Share of the torque limit that may go into a push against something, beyond errors in gravity.
+CONTACT_SHARE = 0.25
+
+
+class Envelope:
+    """Says when the arm must stop: near a limit, far from its reference, or against an obstacle.
+
+    Attributes:
+        bounds: What a reference must keep to, so that tracking it does not leave the envelope.
+    """
+
+    def __init__(self, arm: Arm, limits: Limits) -> None:
+        self._arm = arm
+        self._limits = limits
+        self._margin = np.minimum(POSITION_MARGIN, 0.05 * (arm.upper_limit - arm.lower_limit))
+        self._lower, self._upper = arm.lower_limit + self._margin, arm.upper_limit - self._margin
+        self._speed = SPEED_SHARE * limits.velocity
+        self.bounds = Bounds(self._lower, self._upper, SPEED_SHARE * self._speed, limits.torque)
+
+    def admit(self, position: Array) -> None:
+        """Let an arm that starts inside a margin stay there, or leave it inwards."""
+        self._lower = np.minimum(self.bounds.lower, position - self._margin / 2)
+        self._upper = np.maximum(self.bounds.upper, position + self._margin / 2)
+
+    def violation(
+        self, position: Array, velocity: Array, reference: Array, disturbance: Array
+    ) -> str:
+        """Why the arm must stop now, or ""."""
+        arm, limits = self._arm, self._limits
+        braking = braking_time(arm, limits, position, velocity)
+        rest = position + velocity * (REACTION_TIME + braking / 2)
+        error = position - reference
+        contact = CONTACT_SHARE * limits.torque + 0.5 * np.abs(arm.gravity(position))
+        checks = (
+            (np.abs(velocity) > self._speed, velocity, "nears its speed limit, at"),
+            ((rest < self._lower) | (rest > self._upper), position, "nears its position limit, at"),
+            (np.abs(error) > limits.tracking_error, error, "is past its tracking error bound, at"),
+            (np.abs(disturbance) > contact, disturbance, "is blocked or pushed, by a torque of"),
+        )
+        for failed, values, text in checks:
+            if failed.any():
+                joint = failed.argmax()
+                return f"joint '{arm.joints[joint]}' {text} {values[joint]:.3g}"
+        return ""

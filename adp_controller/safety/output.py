@@ -1,0 +1,68 @@
+"""The last step before the driver: no command gets past it unchecked."""
+
+import math
+
+import numpy as np
+
+from adp_controller.safety.limits import Limits
+from arm_model.arm import Arm
+from arm_model.arrays import Array
+
+
+class CommandLimiter:
+    """Turns a torque into a finite command within the torque and torque-rate limits.
+
+    Attributes:
+        command: The last command, which the driver is holding.
+        limited: Whether a limit changed it.
+    """
+
+    def __init__(self, arm: Arm, limits: Limits, adds_gravity: bool) -> None:
+        self._arm = arm
+        self._limits = limits
+        self._adds_gravity = adds_gravity
+        self._rate_limited = bool(np.isfinite(limits.torque_rate).any())
+        self._wanted: Array = np.zeros(arm.dof)
+        self._gravity: Array = np.zeros(arm.dof)
+        self._sent_at = -math.inf
+        self.command: Array = np.zeros(arm.dof)
+        self._floor, self._ceiling = -limits.torque, limits.torque
+
+    @property
+    def limited(self) -> bool:
+        """Whether a limit changed the last command."""
+        return bool((self.command != self._wanted).any())
+
+    @property
+    def torque(self) -> Array:
+        """What the joints get: the command, and gravity if the robot adds it."""
+        return self.command + self._gravity
+
+    def resume(self, command: Array, position: Array) -> None:
+        """Go on from a command that something else left with the driver."""
+        self.command = np.clip(command, self._floor, self._ceiling)
+        if self._adds_gravity:
+            self._gravity = self._arm.gravity(position)
+
+    def limit(self, torque: Array, position: Array, wall_time: float) -> Array:
+        """Return the command for a total `torque`.
+
+        Commands that follow each other quickly may reach the driver in one of its cycles, so the
+        allowed change is that of one period, or of the time since the last command if that is less.
+
+        Raises:
+            ValueError: If `torque` is not a finite number for each joint.
+        """
+        if torque.shape != self.command.shape or not math.isfinite(torque @ torque):
+            raise ValueError(f"the torque is not one finite number per joint: {torque}")
+        command = np.minimum(np.maximum(torque, self._floor), self._ceiling)
+        if self._adds_gravity:
+            self._gravity = self._arm.gravity(position)
+            torque = torque - self._gravity
+            command = np.minimum(np.maximum(command - self._gravity, self._floor), self._ceiling)
+        if self._rate_limited:
+            elapsed = min(self._limits.period, wall_time - self._sent_at)
+            step = self._limits.torque_rate * (0.999 * elapsed)
+            command = np.minimum(np.maximum(command, self.command - step), self.command + step)
+        self._wanted, self.command, self._sent_at = torque, command, wall_time
+        return command

@@ -1,0 +1,129 @@
+"""Bringing the arm to rest and holding it, with or without states."""
+
+import numpy as np
+
+from adp_controller.safety.limits import Limits
+from arm_model.arm import Arm
+from arm_model.arrays import Array
+from arm_model.integrators import advance
+
+SHORTEST_BRAKING, SETTLING_TIME = 0.1, 0.2
+# Gains per unit of inertia, so that they suit a heavy shoulder and a light wrist alike. The loop
+# is critically damped. It has no integrator: one would hunt against friction, and wind up.
+DAMPING, STIFFNESS = 40.0, 400.0
+# The held pose gives way beyond this stretch, in rad or m, so that it never stores much energy.
+SLACK = 0.2
+REST_DRIFT, REST_TIME = 0.003, 0.3
+
+
+def braking_time(arm: Arm, limits: Limits, position: Array, velocity: Array) -> float:
+    """Seconds to stop all joints together, with half of the torque that gravity leaves free."""
+    momentum = np.abs(arm.mass_matrix(position) @ velocity)
+    free = np.maximum(limits.torque - np.abs(arm.gravity(position)), 0.1 * limits.torque)
+    needed = np.maximum(2 * momentum / free, np.sqrt(4 * momentum / limits.torque_rate))
+    return max(SHORTEST_BRAKING, float(needed.max()))
+
+
+class DampedStop:
+    """Brakes along a straight line in joint space, then holds the pose where that ends.
+
+    It needs no trained policy. A joint without a reading is followed in the model instead, under
+    the torques that were really sent. With no readings at all the arm is thus braked open loop,
+    and left with the torque that holds the predicted pose.
+
+    Args:
+        position: The last trusted position.
+        velocity: The last trusted velocity.
+        disturbance: The estimated torque from outside the model. Only as much of it is trusted as
+            an error in the masses could explain; the rest may be an obstacle.
+    """
+
+    def __init__(
+        self, arm: Arm, limits: Limits, position: Array, velocity: Array, disturbance: Array
+    ) -> None:
+        self._arm = arm
+        self._limits = limits
+        self.position, self._velocity = position, self._plausible(velocity)
+        self._blind = np.zeros(arm.dof, dtype=bool)
+        explained = 0.35 * np.abs(arm.gravity(position))
+        self._bias = -np.clip(disturbance, -explained, explained)
+        self._braking = False
+        self._rested = 0.0
+        self._rest_pose = position
+        self.holding_torque: Array = arm.gravity(position) + self._bias
+        # A slow loop or a tight rate limit adds lag, so the gains slow down with them.
+        slew = np.min(limits.torque_rate / np.minimum(limits.torque, 1e6))
+        self._pace = float(min(1.0, 0.004 / limits.period, max(slew / 10, 0.3)))
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether the arm has stood still for `REST_TIME`."""
+        return self._rested >= REST_TIME
+
+    def torque(self, position: Array, velocity: Array, applied: Array, elapsed: float) -> Array:
+        """The next total torque.
+
+        Args:
+            position: The reading, NaN for a joint that has none.
+            velocity: Likewise.
+            applied: The torque that acted since the last call or, at first, the last trusted state.
+            elapsed: For how many seconds it acted.
+        """
+        q, v = self._estimate(position, velocity, applied, elapsed)
+        if self._braking:
+            self._move_target(q, elapsed)
+        else:
+            self._braking, self._settling = True, SETTLING_TIME / self._pace
+            self._remaining = braking_time(self._arm, self._limits, q, v)
+            self._target, self._deceleration = q, v / self._remaining
+        self._target = np.clip(self._target, q - SLACK, q + SLACK)
+
+        pace, error = self._pace, self._target - q
+        mass, gravity = self._arm.mass_matrix(q), self._arm.gravity(q)
+        acceleration = (
+            STIFFNESS * pace**2 * error
+            + DAMPING * pace * (self._deceleration * self._remaining - v)
+            - self._deceleration * (self._remaining > 0)
+        )
+        feedback = mass @ acceleration
+        # Scaling all joints alike keeps the direction of the acceleration when one saturates.
+        free = np.maximum(self._limits.torque - np.abs(gravity), 0.1 * self._limits.torque)
+        torque: Array = gravity + self._bias + feedback / max(1.0, (np.abs(feedback) / free).max())
+        self._watch_rest(q, torque, elapsed)
+        return torque
+
+    def _plausible(self, velocity: Array) -> Array:
+        return np.clip(velocity, -2 * self._limits.velocity, 2 * self._limits.velocity)
+
+    def _estimate(
+        self, position: Array, velocity: Array, applied: Array, elapsed: float
+    ) -> tuple[Array, Array]:
+        blind = np.isnan(position)
+        q, v = position, velocity
+        if blind.any():
+            q, v = self.position, self._velocity
+            steps = int(elapsed / 0.005) + 1
+            for _ in range(steps):
+                q, v = advance(self._arm.acceleration, q, v, applied - self._bias, elapsed / steps)
+            q, v = np.where(blind, q, position), np.where(blind, v, velocity)
+        if (self._blind & ~blind).any():
+            self._braking = False  # readings are back: brake afresh from where the arm really is
+        self.position, self._velocity, self._blind = q, self._plausible(v), blind
+        return self.position, self._velocity
+
+    def _move_target(self, position: Array, elapsed: float) -> None:
+        left = max(self._remaining - elapsed, 0.0)
+        self._target = self._target + self._deceleration * (self._remaining**2 - left**2) / 2
+        # Friction leaves joints a little off the line. They are held there, not dragged back.
+        if self._settling > 0 == left:
+            self._settling -= elapsed
+            if self._settling <= 0:
+                self._target = position
+        self._remaining = left
+
+    def _watch_rest(self, position: Array, torque: Array, elapsed: float) -> None:
+        self._rested += elapsed
+        if self._remaining > 0 or np.abs(position - self._rest_pose).max() > REST_DRIFT:
+            self._rested, self._rest_pose = 0.0, position
+        share = min(1.0, 5 * elapsed / REST_TIME)
+        self.holding_torque = self.holding_torque + share * (torque - self.holding_torque)
