@@ -1,0 +1,165 @@
+"""The discrete problem: each step's dynamics x' = f(z) and cost wᵀφ(z), for z = [q, v, u].
+
+All three integrators are explicit Runge-Kutta schemes whose stages also sample the features. The
+estimator and the planner both stand on this module, so a plan is an exact extremal of the model
+that the estimator fits.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from arm_model import batch
+from arm_model.arrays import Array
+from arm_model.curvature import acceleration_curvature
+from arm_model.features import Points
+from arm_model.references import Reference
+from arm_model.task import Task
+
+# Each stage's place in the step, and its share of the step.
+_RK4 = (np.array([0, 0.5, 0.5, 1]), np.array([1, 2, 2, 1]) / 6)
+_EULER = (np.zeros(1), np.ones(1))
+
+
+class Horizon:
+    """N steps of a task along a reference.
+
+    Args:
+        time: (N,) the time at which each step starts.
+        step: Seconds in a step.
+        ramp: (N, n), by how much the torque rises within each step; by default it is held.
+    """
+
+    def __init__(
+        self, task: Task, reference: Reference, time: Array, step: float, ramp: Array | None = None
+    ) -> None:
+        self.task, self.time, self.step = task, time, step
+        self.ramp = np.zeros((len(time), task.arm.dof)) if ramp is None else ramp
+        self.places, self.shares = _RK4 if task.integrator == "rk4" else _EULER
+        self.quadrature = self.shares * (step if task.integrator == "rk4" else 1.0)
+        q, v, a = reference.at((time + step * self.places[:, None]).ravel())
+        self.targets = (q, v, a, batch.torques(task.arm, q, v, a))
+        sizes = [
+            len(term.feature.components) // len(term.names)
+            for term in task.cost.terms
+            for _ in term.names
+        ]
+        # (components, weights): which weight each residual carries.
+        self.membership: Array = np.repeat(np.eye(len(sizes)), sizes, axis=0)
+
+    def linearise(self, z: Array) -> "Steps":
+        """Every step and its derivatives, at rows z = [q, v, u] of shape (N, 3n)."""
+        n, h = self.task.arm.dof, self.step
+        stages = np.repeat(z[None], len(self.places), axis=0)
+        stages[..., 2 * n :] += (self.places[:, None, None] - 0.5) * self.ramp
+        chains = np.tile(np.eye(3 * n), (*stages.shape[:2], 1, 1))
+        following, jacobian = z[:, : 2 * n].copy(), chains[0, :, : 2 * n].copy()
+        for index, (stage, chain) in enumerate(zip(stages, chains, strict=True)):
+            v = stage[:, n : 2 * n]
+            a, slopes = batch.linearise(self.task.arm, stage[:, :n], v, stage[:, 2 * n :])
+            rate = np.hstack([v, a])
+            rate_slopes = np.concatenate([chain[:, n : 2 * n], slopes @ chain], axis=1)
+            if self.task.integrator == "semi_implicit_euler":
+                rate[:, :n] += h * a
+                rate_slopes[:, :n] += h * slopes
+            following += h * self.shares[index] * rate
+            jacobian += h * self.shares[index] * rate_slopes
+            if index + 1 < len(stages):
+                stages[index + 1, :, : 2 * n] += h * self.places[index + 1] * rate
+                chains[index + 1, :, : 2 * n] += h * self.places[index + 1] * rate_slopes
+        return Steps(self, stages, chains, following, jacobian)
+
+    def points(self, stages: Array) -> Points:
+        """What features see at the stages (S, N, 3n), stage after stage."""
+        q, v, u = np.split(stages.reshape(-1, stages.shape[-1]), 3, axis=1)
+        return Points(q, v, u, *self.targets)
+
+    def residuals(self, stages: Array) -> Array:
+        """Every feature's residuals at the stages, (S, N, components)."""
+        points = self.points(stages)
+        parts = [term.feature.residual(points) for term in self.task.cost.terms]
+        return np.hstack(parts).reshape(*stages.shape[:2], -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """N steps, linearised.
+
+    Attributes:
+        stages: (S, N, 3n), the [q, v, u] at which the integrator samples each step.
+        chains: (S, N, 3n, 3n), ∂stage/∂z.
+        following: (N, 2n), the next state f(z).
+        jacobian: (N, 2n, 3n), ∂f/∂z = [A, B].
+    """
+
+    horizon: Horizon
+    stages: Array
+    chains: Array
+    following: Array
+    jacobian: Array
+
+    @cached_property
+    def residuals(self) -> Array:
+        """(S, N, components)."""
+        return self.horizon.residuals(self.stages)
+
+    @cached_property
+    def residual_jacobians(self) -> Array:
+        """∂residuals/∂z, (S, N, components, 3n)."""
+        points = self.horizon.points(self.stages)
+        chains = self.chains.reshape(-1, *self.chains.shape[2:])
+        parts = [term.feature.jacobian(points) @ chains for term in self.horizon.task.cost.terms]
+        return np.concatenate(parts, axis=1).reshape(*self.residuals.shape, -1)
+
+    @property
+    def features(self) -> Array:
+        """φ, (N, weights): a step costs φ @ weights."""
+        squares = np.tensordot(self.horizon.quadrature, self.residuals**2, 1)
+        return squares @ self.horizon.membership
+
+    @cached_property
+    def gradients(self) -> Array:
+        """∂φ/∂z, (N, 3n, weights)."""
+        return self.pull_back(self.residuals)
+
+    def pull_back(self, residuals: Array) -> Array:
+        """What `gradients` would be with other residuals (S, N, components)."""
+        scaled = 2 * self.horizon.quadrature[:, None, None] * residuals
+        by_component = np.einsum("snc,sncz->nzc", scaled, self.residual_jacobians)
+        return by_component @ self.horizon.membership
+
+    def hessian(self, weights: Array) -> Array:
+        """The Gauss-Newton Hessian of each step's cost, (N, 3n, 3n)."""
+        scale = 2 * np.outer(self.horizon.quadrature, self.horizon.membership @ weights)
+        jacobians = self.residual_jacobians
+        return (jacobians.swapaxes(2, 3) @ (scale[:, None, :, None] * jacobians)).sum(axis=0)
+
+    def curvature(self, weights: Array, costates: Array) -> Array:
+        """What `hessian` lacks of the Hessian of the Hamiltonian wᵀφ + λᵀf, (N, 3n, 3n).
+
+        It is exact for the Euler schemes. For RK4 it is sampled once, in the middle of the step,
+        which is right to second order and a quarter of the work.
+
+        Args:
+            costates: (N, 2n), the λ at the end of each step.
+        """
+        horizon, task = self.horizon, self.horizon.task
+        n, h, middle = task.arm.dof, horizon.step, len(self.stages) // 2
+        rows = slice(middle * len(costates), (middle + 1) * len(costates))
+        everywhere = horizon.points(self.stages)
+        points = Points(*(getattr(everywhere, field.name)[rows] for field in fields(Points)))
+        pulls = 2 * horizon.quadrature.sum() * self.residuals[middle]
+        pulls = pulls * (horizon.membership @ weights)
+        if task.integrator == "rk4":
+            start = (costates[:, None] @ self.jacobian)[:, 0, : 2 * n]
+            costates = (costates + start + self.gradients[:, : 2 * n] @ weights) / 2
+        multipliers = h * costates[:, n:]
+        if task.integrator == "semi_implicit_euler":
+            multipliers = multipliers + h * h * costates[:, :n]
+        q, v, u = points.position, points.velocity, points.torque
+        total = acceleration_curvature(task.arm, q, v, u, multipliers)
+        for term in task.cost.terms:
+            own, pulls = np.hsplit(pulls, [len(term.feature.components)])
+            total += term.feature.curvature(points, own)
+        return self.chains[middle].swapaxes(1, 2) @ total @ self.chains[middle]
