@@ -1,0 +1,76 @@
+"""The linear constraint R·w = 0 that an optimal segment puts on the weights (Jin and Mou).
+
+Optimality gives φ_uᵀw + Bᵀλ' = 0 and λ = φ_xᵀw + Aᵀλ' at each step. A QR sweep eliminates one
+costate λ at a time, which takes time linear in the length and loses no accuracy with it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg.lapack import dgeqrf
+
+from arm_model.arrays import Array
+from arm_model.errors import InputError
+from arm_model.task import Task
+from ioc_agents.saturation import Mask
+from ioc_agents.segments import Segment
+from ioc_agents.steps import Steps
+
+RANK_TOLERANCE = 1e-9
+
+
+def constraint(task: Task, segment: Segment) -> Array:
+    """R, (effectiveness, weights): its number of rows is its rank, the data effectiveness."""
+    if segment.reference is None:
+        raise InputError(
+            "reference: a segment's constraint is linear in the weights only if its goal is known; "
+            "give the goal, or use the `gossip` protocol"
+        )
+    steps = segment.horizon(task, segment.last_position).linearise(segment.completed[:-1])
+    return independent_rows(eliminate_costates(steps, segment.at_limit), feature_scales(steps))
+
+
+def identifiable(constraints: Sequence[Array]) -> bool:
+    """Whether exact data fixes the r weights up to scale: the stacked R has rank r − 1."""
+    stack = np.vstack(constraints)
+    scales = np.linalg.norm(stack, axis=0)
+    return len(independent_rows(stack, scales + 1e-6 * scales.max() + 1e-300)) == len(scales) - 1
+
+
+def eliminate_costates(steps: Steps, saturated: Mask) -> Array:
+    """The triangular (r, r) matrix R for which ‖R·w‖ is the least residual over all costates.
+
+    Args:
+        saturated: (L, n), the torques at a limit, whose stationarity does not hold.
+    """
+    length, states, width = steps.jacobian.shape
+    kept = states + steps.gradients.shape[2]
+    # The columns are λ, λ' and w. Below a step's own rows stands what earlier steps left.
+    equations = np.concatenate([steps.jacobian.swapaxes(1, 2), steps.gradients], axis=2)
+    equations[:, states:][saturated] = 0.0
+    equations[0, :states] = 0.0
+    stack = np.zeros((width + kept + states, states + kept), order="F")
+    stack[:states, :states] = -np.eye(states)
+    upper, left = np.triu(np.ones((kept, kept))), np.zeros((kept, kept))
+    for step in range(length):
+        stack[:width, states:] = equations[step]
+        stack[width : width + kept, :states] = left[:, :states]
+        stack[width : width + kept, 2 * states :] = left[:, states:]
+        left = dgeqrf(stack)[0][states : states + kept, states:] * upper
+    # Saturated last steps leave part of λ' undetermined, and QR then files equations under it.
+    costates, by_weight = left[:, :states], left[:, states:]
+    costates = costates / (np.linalg.norm(costates, axis=0) + 1e-300)
+    fitted = costates @ np.linalg.lstsq(costates, by_weight, rcond=1e-14)[0]
+    return np.linalg.qr(by_weight - fitted, mode="r")
+
+
+def feature_scales(steps: Steps) -> Array:
+    """The size of each feature's gradient, with a floor that keeps rounding errors small."""
+    scales = np.sqrt(np.einsum("nzr,nzr->r", steps.gradients, steps.gradients))
+    return scales + 1e-6 * (scales.max() + 1)
+
+
+def independent_rows(matrix: Array, scales: Array) -> Array:
+    """The same equations in as many rows as their rank, judged with columns divided by `scales`."""
+    left, values, _ = np.linalg.svd(matrix / scales, full_matrices=False)
+    return left[:, values > RANK_TOLERANCE].T @ matrix

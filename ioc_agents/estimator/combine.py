@@ -1,0 +1,147 @@
+"""The half of the estimator that sees only summaries. Equal rows give equal answers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from arm_model.arrays import Array
+from arm_model.task import Task
+from ioc_agents.estimator.misfit import misfits, outliers, voters
+from ioc_agents.estimator.result import (
+    IDENTIFIED,
+    POOR_FIT,
+    UNIDENTIFIABLE,
+    Estimate,
+    SegmentReport,
+)
+from ioc_agents.estimator.stack import Stack
+from ioc_agents.estimator.summary import Kind, Summaries, point_size, read_rows
+from ioc_agents.estimator.verdict import Spread, judge, spread_of
+
+TOLERANCE = 1e-7
+_EXACT = 1e-9
+_CHANNELS = ("position", "velocity", "effort")
+
+
+def combine(task: Task, rows: Array) -> Estimate:
+    """The estimate from any number of `LocalFit` rows, made at any points or at none."""
+    summaries = read_rows(task, rows)
+    kinds, discounted, misfit = summaries["kind"], outliers(summaries), misfits(summaries)
+    fitted = (kinds == Kind.FITTED) & ~discounted
+    if fitted.any():
+        result = _from_likelihoods(task, summaries, fitted)
+    elif np.any(kinds == Kind.CONSTRAINT):
+        result = _from_constraints(task, summaries[kinds == Kind.CONSTRAINT])
+    else:
+        result = _from_nothing(task, summaries)
+    reports = zip(summaries["effectiveness"], misfit, discounted, strict=True)
+    return replace(
+        result,
+        goals=_goals(task, summaries, result.point),
+        segments=tuple(SegmentReport(int(e), float(m), bool(d)) for e, m, d in reports),
+    )
+
+
+def _from_nothing(task: Task, summaries: Summaries) -> Estimate:
+    names = task.cost.names
+    status, reason = (
+        UNIDENTIFIABLE,
+        (
+            "The arm rests, or never leaves its reference, so the data determines none of "
+            f"{', '.join(names)}; record it returning from a displacement."
+        ),
+    )
+    point = (np.arange(point_size(task)) < len(names)).astype(float)
+    if len(failed := summaries[summaries["kind"] == Kind.FAILED]):
+        status, reason = (
+            POOR_FIT,
+            (
+                "No optimal motion lies near the data; "
+                "check the URDF, the integrator, the reference and the features."
+            ),
+        )
+        point = failed["point"][0] if failed["point"][0].any() else point
+    intervals = np.array([[1.0, 1.0]] + [[0.0, np.inf]] * (len(names) - 1))
+    return Estimate(names, np.ones(len(names)), intervals, status, reason, point=point)
+
+
+def _from_constraints(task: Task, summaries: Summaries) -> Estimate:
+    """Inverse KKT. It is the answer on exact data, and otherwise where the likelihood starts."""
+    stack = Stack(task, summaries)
+    point = stack.solve()
+    spread = spread_of(stack, point)
+    status, reason = judge(_labels(task), spread, 0.0, 0.0)
+    count = stack.count
+    precise = np.all(spread.widths[:count] < _EXACT * (point + 1e-3 * stack.neutral)[:count])
+    exact = precise and summaries["residual"].max() < _EXACT and count == len(point)
+    if not exact:
+        rough = spread.open_by_misfit[:count].any()
+        floor = np.concatenate([1e-3 * stack.neutral[:count], point[count:]])
+        point = stack.neutral if rough else np.maximum(point, floor)
+        if status != UNIDENTIFIABLE or not spread.open_by_noise[:count].any():
+            status, reason = UNIDENTIFIABLE, "The data is not exact, and its fit has yet to run."
+    names = task.cost.names
+    return Estimate(
+        names, spread.weights, spread.intervals, status, reason, point=point, settled=bool(exact)
+    )
+
+
+def _from_likelihoods(task: Task, summaries: Summaries, fitted: Array) -> Estimate:
+    stack = Stack(task, summaries[fitted])
+    point = stack.solve()
+    spread = spread_of(stack, point)
+    voting = voters(summaries)
+    typical = float(np.median(misfits(summaries)[fitted & voting])) if any(fitted & voting) else 1.0
+    status, reason = judge(_labels(task), spread, typical, float(np.mean(~fitted[voting])))
+    if status == IDENTIFIED and np.any(np.abs(point - stack.centre) > spread.widths + _step(stack)):
+        status, reason = POOR_FIT, "The fit did not converge: no one set of weights suits the data."
+
+    near = np.all(np.abs(point - stack.points) <= _tolerance(stack, spread, status), axis=1)
+    if near.any():
+        point = stack.summaries["point"][np.argmax(near)]
+    moving = summaries[summaries["kind"] != Kind.RESTING]
+    levels = stack.summaries["noise"].reshape(-1, 3, task.arm.dof)
+    return Estimate(
+        task.cost.names,
+        spread.weights,
+        spread.intervals,
+        status,
+        reason,
+        noise={
+            name: np.median(level[level.any(axis=1)], axis=0)
+            for name, level in zip(_CHANNELS, levels.swapaxes(0, 1), strict=True)
+            if level.any()
+        },
+        point=point,
+        settled=bool(np.all(moving["point"] == point)),
+    )
+
+
+def _step(stack: Stack) -> Array:
+    """A change in the point that is too small to matter."""
+    sizes = np.ones(len(stack.centre))
+    sizes[: stack.count] = (stack.centre + 1e-3 * stack.neutral)[: stack.count]
+    return TOLERANCE * sizes
+
+
+def _tolerance(stack: Stack, spread: Spread, status: str) -> Array:
+    """Weights that will be believed converge fully; the others, far inside their intervals."""
+    return _step(stack) + spread.widths * (1e-6 if status == IDENTIFIED else 1e-3)
+
+
+def _labels(task: Task) -> list[str]:
+    goals = [f"the goal of {joint}" for joint in task.arm.joints]
+    return [*task.cost.names, *goals][: point_size(task)]
+
+
+def _goals(task: Task, summaries: Summaries, point: Array) -> Array | None:
+    if task.references or not len(summaries):
+        return None
+    if not task.goal_per_motion:
+        return point[len(task.cost.names) :]
+    motions = summaries["motion"].astype(int)
+    precision = summaries["goal_precision"] + 1e-100
+    sums = np.zeros((2, motions.max() + 1, task.arm.dof))
+    np.add.at(sums[0], motions, precision * summaries["goal"])
+    np.add.at(sums[1], motions, precision)
+    return sums[0] / np.maximum(sums[1], 1e-100)

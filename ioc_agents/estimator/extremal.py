@@ -1,0 +1,142 @@
+"""One segment's fitted optimum: the extremal of given weights that lies nearest to the data."""
+
+import numpy as np
+
+from arm_model.arrays import Array
+from arm_model.task import Task
+from ioc_agents.estimator.regression import Channels, Regression
+from ioc_agents.riccati import extremals
+from ioc_agents.segments import Segment
+from ioc_agents.steps import Steps
+
+_MOST_STEPS = 4
+_GOAL_SHIFT = 1e-5
+
+
+class FittedExtremal:
+    """Newton's method on the optimality conditions, with the 4n boundary values fitted to the data.
+
+    Args:
+        energy: (r,), each feature's sum over the segment. Weights are scaled to a total cost of 1.
+        size: (3n,), how much each channel's kind of signal varies.
+
+    Attributes:
+        rows: (L + 1, 3n), the present [q, v, u].
+    """
+
+    def __init__(self, task: Task, segment: Segment, energy: Array, size: Array) -> None:
+        self.task, self.segment, self.energy, self.size = task, segment, energy, size
+        self.own_goal = segment.reference is None and task.goal_per_motion
+        least = 1e-13 * (1 + np.abs(segment.completed).max(axis=0) + size)
+        present = np.isfinite(segment.measured).T.astype(float)
+        self.channels = Channels(present, size, segment.noise, least)
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget every earlier fit."""
+        self.rows = self.segment.completed.copy()
+        self.costates: Array | None = None
+        self.goal = self.segment.last_position
+        self.horizon = self.segment.horizon(self.task, self.goal)
+        self.pinned = self.segment.at_limit
+        self.noise = self.channels.guess
+        self._trend: tuple[Array, Array, Array] | None = None
+
+    def fit(self, point: Array) -> Regression | None:
+        """Move to the best extremal at `point`. The factor is in that point's units.
+
+        Returns:
+            None if the iteration ran away, as it may on data that is far from optimal.
+        """
+        count = len(self.energy)
+        units = np.ones(len(point))
+        units[:count] = point[:count] @ self.energy
+        point = point / units
+        self._predict(point)
+        for _ in range(_MOST_STEPS):
+            regression, change = self._newton_step(point)
+            if not np.abs((self.rows - self.segment.completed) / self.size).max() < 1e3:
+                self.restart()
+                return None
+            if change < 0.3 * np.sqrt(regression.freedom + 1) or change < self._negligible():
+                break
+        regression.factor[:, :-1] /= units
+        return regression
+
+    def _negligible(self) -> float:
+        """A whitened change that is a millionth of the motion, and so leaves no second order."""
+        return float(1e-6 * np.min(self.channels.size / self.noise))
+
+    def _predict(self, point: Array) -> None:
+        """Follow the change in the point to first order."""
+        if self._trend is not None:
+            earlier, rows, goal = self._trend
+            self.rows += rows @ (point - earlier).astype(rows.dtype)
+            if self.own_goal:
+                self.goal = self.goal + goal @ (point - earlier)
+        if len(point) > len(self.energy):
+            self.goal = point[len(self.energy) :]
+
+    def _newton_step(self, point: Array) -> tuple[Regression, float]:
+        segment, n, count = self.segment, self.task.arm.dof, len(self.energy)
+        weights, torque = point[:count], self.rows[:-1, 2 * n :]
+        self._pin_torques(torque)
+        if segment.reference is None:
+            self.horizon = segment.horizon(self.task, self.goal)
+        steps = self.horizon.linearise(self.rows[:-1])
+        hessian = steps.hessian(weights + 1e-12 / self.energy)
+        if self.costates is not None:
+            hessian += steps.curvature(weights, self.costates)
+        gradient = steps.gradients @ weights
+        by_goal = self._goal_gradients(steps, weights, self.own_goal or len(point) > count)
+        columns = (by_goal, steps.gradients) if self.own_goal else (steps.gradients, by_goal)
+        gradients = np.concatenate([*columns, gradient[:, :, None]], axis=2)
+
+        free = np.hstack([np.ones((segment.length, 2 * n)), ~self.pinned])
+        family = extremals(
+            steps.jacobian * free[:, None],
+            hessian * free[:, None] * free[:, :, None] + np.eye(3 * n) * (1 - free[:, None]),
+            steps.following - self.rows[1:, : 2 * n],
+            gradients * free[:, :, None],
+        )
+        local, measured = (5 if self.own_goal else 4) * n, self.channels.measured
+        misses = family.rows.swapaxes(0, 1)[measured]
+        misses[:, :, -1] += np.nan_to_num(self.rows - segment.measured).T[measured]
+        regression = self.channels.fit(misses, local, self.noise)
+
+        response = np.vstack([regression.response, np.eye(len(point) + 1)])
+        change = family.rows @ response[:, -1]
+        self.rows += change
+        self.noise, self.costates = regression.noise, family.costates(response[:, -1])
+        if self.own_goal:
+            self.goal = self.goal + response[4 * n : local, -1]
+        trend = (family.rows @ response[:, :-1]).astype(np.float32)
+        self._trend = (point, trend, response[4 * n : local, :-1])
+
+        push = gradient + (hessian @ change[:-1, :, None])[..., 0]
+        push += (self.costates[:, None] @ steps.jacobian)[:, 0]
+        self.pinned = self.pinned & (push[:, 2 * n :] * (torque - self._middle()) < 0)
+        return regression, float(np.linalg.norm(change[:, measured] / self.noise))
+
+    def _middle(self) -> Array:
+        """A torque between each joint's limits."""
+        return np.clip(self.segment.limits, -1e9, 1e9).mean(axis=0)
+
+    def _pin_torques(self, torque: Array) -> None:
+        """Hold torques that press against a limit on it. Their stationarity does not hold."""
+        segment, (low, high) = self.segment, self.segment.limits
+        self.pinned = self.pinned | (torque < low) | (torque > high) | segment.saturated
+        held = np.where(torque > self._middle(), high, low)
+        held = np.where(segment.saturated, segment.completed[:-1, -len(low) :], held)
+        torque[self.pinned] = held[self.pinned]
+
+    def _goal_gradients(self, steps: Steps, weights: Array, wanted: bool) -> Array:
+        """How the cost's gradient changes with the goal, (L, 3n, n); no columns unless wanted."""
+        n = self.task.arm.dof
+        columns = np.zeros((self.segment.length, 3 * n, n * wanted))
+        if self.segment.reference is None:
+            for joint, shift in enumerate(_GOAL_SHIFT * np.eye(n)):
+                moved = self.segment.horizon(self.task, self.goal + shift).residuals(steps.stages)
+                slopes = (moved - steps.residuals) / _GOAL_SHIFT
+                columns[:, :, joint] = steps.pull_back(slopes) @ weights
+        return columns

@@ -1,0 +1,40 @@
+"""Tell misfit from noise: noise is white, while what the model lacks varies slowly."""
+
+import numpy as np
+
+from arm_model.arrays import Array
+from ioc_agents.estimator.summary import Kind, Summaries
+from ioc_agents.saturation import Mask
+
+SIGNIFICANCE = 3.0  # standard deviations
+OUTLIER_RATIO = 5.0
+HARMLESS_MISFIT = 1e-3
+
+
+def systematic_squares(summaries: Summaries) -> Array:
+    """Each segment's χ² that is not white noise, where it is significant alone or in all together."""
+    excess, slow, freedom = (summaries[name] for name in ("slow_excess", "slow_freedom", "freedom"))
+    variance = 2 * slow * freedom / np.maximum(freedom - slow, 1) + 1
+    alone = excess > (SIGNIFICANCE + np.sqrt(np.log1p(len(excess)))) * np.sqrt(variance)
+    together = excess[~alone].sum() > SIGNIFICANCE * np.sqrt(variance[~alone].sum())
+    return np.where(alone | together, np.maximum(excess, 0), 0.0)
+
+
+def misfits(summaries: Summaries) -> Array:
+    """The systematic part of each residual, over the size of the motion; 1 if the fit failed."""
+    share = systematic_squares(summaries) / np.maximum(summaries["freedom"], 1)
+    return np.where(summaries["kind"] == Kind.FAILED, 1.0, summaries["residual"] * np.sqrt(share))
+
+
+def voters(summaries: Summaries) -> Mask:
+    """The segments that say what is typical. The dying tail of a motion has no say."""
+    excursion = summaries["excursion"]
+    return (summaries["kind"] >= Kind.FITTED) & (excursion >= 0.01 * excursion.max(initial=0))
+
+
+def outliers(summaries: Summaries) -> Mask:
+    """The segments that fit far worse than the better half does."""
+    failed: Mask = summaries["kind"] == Kind.FAILED
+    residuals = np.sort(summaries["residual"][voters(summaries) & ~failed])
+    typical = residuals[(len(residuals) - 1) // 2] if len(residuals) else np.inf
+    return failed | (misfits(summaries) > max(OUTLIER_RATIO * typical, HARMLESS_MISFIT))

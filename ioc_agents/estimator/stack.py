@@ -1,0 +1,121 @@
+"""All segments' factors as one least-squares problem in the point."""
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+from scipy.special import stdtrit
+
+from arm_model.arrays import Array
+from arm_model.task import Task
+from ioc_agents.estimator.misfit import systematic_squares
+from ioc_agents.estimator.summary import Kind, Summaries, unpack_factors
+
+ALLOWANCE = 2.0
+_STRIDE = 5.0  # the factor by which a weight may change in one pass
+_GOAL_STRIDE = 0.5
+_VAGUENESS = 10.0
+
+
+class Stack:
+    """The linear model around the rows' points, with weights scaled so that the total cost is 1.
+
+    Args:
+        summaries: At least one, and all of one kind.
+
+    Attributes:
+        neutral: A point at which every feature costs about the same.
+        typical: For each weight, the value at which a like component would cost everything.
+        points: Where each row was made.
+        centre: Their median.
+    """
+
+    def __init__(self, task: Task, summaries: Summaries) -> None:
+        self.summaries = summaries
+        self.fitted = summaries["kind"][0] == Kind.FITTED
+        self.energy = summaries["energy"].sum(axis=0)
+        self.count = count = len(self.energy)
+        terms = np.split(self.energy, np.cumsum([len(term.names) for term in task.cost.terms])[:-1])
+        floor = 1e-12 * self.energy.max() + 1e-100
+        self.typical = np.concatenate([np.full(len(t), 1 / (t.mean() + floor)) for t in terms])
+        size = summaries["point"].shape[1]
+        goal = np.median(summaries["goal"], axis=0)[: size - count]
+        self.neutral = self.scaled(np.concatenate([self.typical, goal]))
+
+        self.factors = unpack_factors(summaries)
+        if self.fitted:
+            self.points = self.scaled(summaries["point"])
+            self.factors[:, :, :count] *= (summaries["point"][:, :count] @ self.energy)[
+                :, None, None
+            ]
+            self.centre = self.scaled(np.median(self.points, axis=0))
+            shifts = (self.centre - self.points)[:, :, None]
+            self.factors[:, :, -1:] += self.factors[:, :, :-1] @ shifts
+        else:
+            self.points, self.centre = np.empty((0, size)), self.neutral
+            self.factors /= 1e-13 * np.linalg.norm(self.factors[:, :, :-1] * self.centre) + 1e-200
+            self.factors[:, :, -1] = self.factors[:, :, :-1] @ self.centre
+
+        # A vague prior at the centre bounds what the data leaves open, and moves no fixed point.
+        self.units = np.concatenate(
+            [self.centre[:count] + self.neutral[:count], np.ones(len(goal))]
+        )
+        data = self.factors.reshape(-1, size + 1) * np.append(self.units, 1)
+        gauge = np.zeros(size + 1)
+        gauge[:count] = self.energy * self.units[:count] * (1 + np.linalg.norm(data[:, :-1]))
+        prior = np.eye(size, size + 1) / _VAGUENESS
+        self.triangle = np.linalg.qr(np.vstack([gauge, data, prior]), mode="r")[:size]
+
+    def scaled(self, points: Array) -> Array:
+        """The same points with a total cost of 1."""
+        weights = points[..., : self.count]
+        total = (weights @ self.energy)[..., None] + 1e-300
+        return np.concatenate([weights / total, points[..., self.count :]], axis=-1)
+
+    def solve(self) -> Array:
+        """The best point with no negative weight, within a stride of the centre if linearised."""
+        count, centre = self.count, self.centre
+        low, high = centre - _GOAL_STRIDE, centre + _GOAL_STRIDE
+        low[:count], high[:count] = 0.0, np.inf
+        if self.fitted:
+            slack = 1e-2 * self.neutral[:count]
+            low[:count] = np.maximum(centre[:count] - slack, 0) / _STRIDE
+            high[:count] = (centre[:count] + slack) * _STRIDE
+        matrix, target = self.triangle[:, :-1], -self.triangle[:, -1]
+        bounds = ((low - centre) / self.units, (high - centre) / self.units)
+        change = np.linalg.solve(matrix, target)
+        if np.any(change < bounds[0]) or np.any(change > bounds[1]):
+            from scipy.optimize import lsq_linear
+
+            size = np.linalg.norm(target)
+            bounds = (bounds[0] / size, bounds[1] / size)
+            change = size * lsq_linear(matrix, target / size, bounds, "bvls", tol=1e-14).x
+        return self.scaled(np.clip(centre + change * self.units, low, high))
+
+    def half_widths(self, point: Array, gradients: Array) -> tuple[Array, Array]:
+        """95% half-widths of functions of the point: from noise alone, and with misfit allowed for.
+
+        A segment whose systematic residual has norm ρ may hide as much again in directions that
+        the weights can absorb. That moves a function by at most ρ times its influence there, and
+        such errors add up over segments instead of averaging out.
+
+        Args:
+            gradients: (size, functions).
+        """
+        root = self.units[:, None] * dtrtri(self.triangle[:, :-1])[0]
+        spread = root.T @ gradients
+        influence = np.linalg.norm(self.factors[:, :, :-1] @ root @ spread, axis=1)
+        deviation = np.linalg.norm(spread, axis=0)
+        if self.fitted:
+            noise = self._quantile() * deviation
+            systematic = np.sqrt(systematic_squares(self.summaries))
+        else:
+            noise = 2 * deviation
+            systematic = np.linalg.norm(self.factors[:, :, :-1] @ point, axis=1)
+        return noise, np.hypot(noise, ALLOWANCE * systematic @ influence)
+
+    def _quantile(self) -> float:
+        """Student's t, widened because each segment's noise levels are themselves estimates."""
+        total = self.summaries["freedom"].sum()
+        freedom = max(total - (len(self.centre) - 1), 0.3)
+        levels = np.count_nonzero(self.summaries["noise"])
+        widening = max(total, 1) / freedom * (1 + 4 * (levels - 1) / max(total, 1))
+        return float(stdtrit(freedom, 0.975) * np.sqrt(widening))

@@ -1,0 +1,75 @@
+"""The row of numbers that stands for a segment. It holds no trajectory."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arm_model.arrays import Array
+from arm_model.task import Task
+
+# Structured arrays with the fields of `layout`.
+Summaries = NDArray[Any]
+
+
+class Kind(IntEnum):
+    """What a summary's factor is."""
+
+    RESTING = 0  # none: the arm does not move against its reference
+    CONSTRAINT = 1  # the point-free constraint R
+    FITTED = 2  # the likelihood, linearised at a point
+    FAILED = 3  # none: no optimal motion near the data was found at that point
+
+
+def point_size(task: Task) -> int:
+    """A point holds the weights at any scale, then the goal if one shared goal is to be learned."""
+    shared_goal = not task.references and not task.goal_per_motion
+    return len(task.cost.names) + shared_goal * task.arm.dof
+
+
+def layout(task: Task) -> np.dtype[Any]:
+    """The fields of a summary."""
+    n, size = task.arm.dof, point_size(task)
+    shapes = {
+        "kind": (),
+        "motion": (),
+        "effectiveness": (),
+        "excursion": (),  # RMS of the position error about its mean
+        "energy": (len(task.cost.names),),  # each feature, summed over the measured segment
+        "goal": (n,),
+        "goal_precision": (n,),
+        "point": (size,),
+        # The upper triangle of T, for which χ² = ‖T·[change in the point, 1]‖².
+        "factor": ((size + 1) * (size + 2) // 2,),
+        "noise": (3 * n,),  # zero for a channel that was not measured
+        "freedom": (),  # the residuals' degrees of freedom
+        "slow_freedom": (),  # how many of them vary slowly
+        "slow_excess": (),  # the χ² in those beyond what white noise would give
+        "residual": (),  # the residual's RMS over the motion's
+    }
+    return np.dtype([(name, float, shape) for name, shape in shapes.items()])
+
+
+def row_width(task: Task) -> int:
+    """How many floats a summary has."""
+    return layout(task).itemsize // 8
+
+
+def read_rows(task: Task, rows: Array) -> Summaries:
+    """Name the columns of (segments, width) floats."""
+    return np.array(rows, dtype=float).ravel().view(layout(task))
+
+
+def pack_factor(triangle: Array) -> Array:
+    """The upper triangle with a positive diagonal, which makes it unique."""
+    signs = np.where(np.diag(triangle) < 0, -1.0, 1.0)
+    return (signs[:, None] * triangle)[~np.tri(len(triangle), k=-1, dtype=bool)]
+
+
+def unpack_factors(summaries: Summaries) -> Array:
+    """(segments, size + 1, size + 1)."""
+    size = summaries["point"].shape[1] + 1
+    factors = np.zeros((len(summaries), size, size))
+    factors[:, ~np.tri(size, k=-1, dtype=bool)] = summaries["factor"]
+    return factors

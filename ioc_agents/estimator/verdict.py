@@ -1,0 +1,111 @@
+"""Intervals relative to the first weight, and the judgement on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from arm_model.arrays import Array
+from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE
+from ioc_agents.estimator.stack import Stack
+from ioc_agents.saturation import Mask
+
+WORST_MISFIT = 0.05
+_NEGLIGIBLE_SHARE = 0.1
+_CHECK = "check the URDF, the integrator, the reference and the features"
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Weights over the first, and how well the data fixes them.
+
+    Attributes:
+        open_by_noise: The weights that the data leaves open even if the model is right.
+        open_by_misfit: Those that it leaves open once the misfit is allowed for.
+        anchored: Whether the first weight is clear of zero, by noise alone.
+        widths: The half-widths of the point itself.
+    """
+
+    weights: Array
+    intervals: Array
+    open_by_noise: Mask
+    open_by_misfit: Mask
+    anchored: bool
+    widths: Array
+
+
+def spread_of(stack: Stack, point: Array) -> Spread:
+    """Carry the point's uncertainty over to the ratios that users see."""
+    count, size = stack.count, len(point)
+    first = max(point[0], 1e-12 * stack.neutral[0])
+    weights = np.concatenate([[1.0], point[1:count] / first])
+    ratios = np.eye(size, count)
+    ratios[0] -= weights
+    by_noise, widths = stack.half_widths(point, np.hstack([np.eye(size), ratios / first]))
+
+    def left_open(half: Array) -> Mask:
+        """A weight is open if it may be zero or twice itself, unless either way it costs little."""
+        enough = np.maximum(point[:count], _NEGLIGIBLE_SHARE * stack.typical)
+        loose = (half[:count] > enough) | (half[size:] * first > enough)
+        if half[0] > 0.5 * first:
+            loose = half[:count] > enough
+            loose[0] = True
+        return np.concatenate([loose, half[count:size] > 1])
+
+    # Fieller's interval for a ratio, which leans away from zero as the first weight loosens.
+    looseness = (widths[0] / first) ** 2
+    intervals = np.tile([0.0, np.inf], (count, 1))
+    if looseness < 1:
+        own = (widths[:count] / first) ** 2
+        lean = (widths[size:] ** 2 - own + weights**2 * looseness) / (2 * weights + 1e-300)
+        lean = np.clip(lean, -widths[size:] * looseness**0.5, widths[size:] * looseness**0.5)
+        reach = np.sqrt(lean**2 + (1 - looseness) * widths[size:] ** 2)
+        ends = weights[:, None] + (lean[:, None] + reach[:, None] * [-1, 1]) / (1 - looseness)
+        intervals = np.maximum(ends, 0)
+    intervals[left_open(by_noise)[:count]] = 0.0, np.inf
+    intervals[0] = 1.0
+    anchored = by_noise[0] <= 0.5 * first
+    return Spread(
+        weights, intervals, left_open(by_noise), left_open(widths), anchored, widths[:size]
+    )
+
+
+def judge(names: list[str], spread: Spread, misfit: float, discounted: float) -> tuple[str, str]:
+    """The status and its reason.
+
+    Args:
+        names: One for each entry of the point.
+        misfit: That of the typical segment.
+        discounted: The share of the moving segments that were left out.
+    """
+    if misfit > WORST_MISFIT:
+        return POOR_FIT, (
+            f"The nearest optimal motions miss the data by {misfit:.0%} of its movement, "
+            f"so no weights of these features explain it; {_CHECK}."
+        )
+    if discounted >= 0.5:
+        return POOR_FIT, (
+            f"{discounted:.0%} of the segments fit no cost that the others fit; "
+            "learn from the motions of one demonstrator and one task at a time."
+        )
+    if spread.open_by_noise.any():
+        return UNIDENTIFIABLE, _unidentifiable(names, spread)
+    if spread.open_by_misfit.any():
+        return POOR_FIT, (
+            f"The motions miss their optimum by {100 * misfit:.2g}% of their movement, which is "
+            f"enough to leave {_listed(names, spread.open_by_misfit)} open; {_CHECK}."
+        )
+    return IDENTIFIED, ""
+
+
+def _unidentifiable(names: list[str], spread: Spread) -> str:
+    cure = "record more varied motions, or remove or share features that act alike"
+    if spread.anchored or spread.open_by_noise[1:].any():
+        return f"The data does not determine {_listed(names, spread.open_by_noise)}; {cure}."
+    return (
+        f"The first weight, {names[0]}, cannot be told from zero, and the others are given "
+        "relative to it; put a feature that certainly counts first in the cost."
+    )
+
+
+def _listed(names: list[str], chosen: Mask) -> str:
+    return ", ".join(name for name, wanted in zip(names, chosen, strict=True) if wanted)

@@ -1,0 +1,180 @@
+"""Segments: stretches of motion, thinned and completed, in the form that estimators take."""
+
+import heapq
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from arm_model.arrays import Array
+from arm_model.errors import InputError
+from arm_model.motion import Motion
+from arm_model.references import Goal, Reference
+from arm_model.task import Task
+from ioc_agents.saturation import Mask, find_saturation
+from ioc_agents.signals import complete, noise_level
+from ioc_agents.steps import Horizon
+
+THINNED_STEP = 0.01
+FEWEST_THINNED_STEPS = 50
+LONGEST_SEGMENT = 10_000
+MAX_STEPS = 500_000
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """L steps of one motion.
+
+    Attributes:
+        motion: The index of that motion.
+        reference: What it tracked, or None if its goal is to be learned.
+        time: (L + 1,) seconds on the reference's clock.
+        measured: (L + 1, 3n) rows of [q, v, u], NaN where nothing was measured.
+        completed: The same, with the gaps filled from the other columns.
+        noise: (3n,) a rough guess at each column's noise.
+        ramp: (L, n), how much the torque rose within each step of a thinned motion.
+        saturated: (L, n), the torques that plainly stand at a limit.
+        limits: (2, n), lower and upper torque limits that may be active elsewhere.
+    """
+
+    label: str
+    motion: int
+    reference: Reference | None
+    step: float
+    time: Array
+    measured: Array
+    completed: Array
+    noise: Array
+    ramp: Array
+    saturated: Mask
+    limits: Array
+
+    @property
+    def length(self) -> int:
+        """L, the number of steps."""
+        return len(self.time) - 1
+
+    @property
+    def last_position(self) -> Array:
+        """Where it ends: the first guess at an unknown goal."""
+        return self.completed[-1, : self.ramp.shape[1]]
+
+    @property
+    def at_limit(self) -> Mask:
+        """(L, n), the torques that are at a limit, or within their noise of one."""
+        n = self.ramp.shape[1]
+        torque, margin = self.completed[:-1, 2 * n :], 3 * self.noise[2 * n :]
+        low, high = self.limits
+        return self.saturated | (torque <= low + margin) | (torque >= high - margin)
+
+    def horizon(self, task: Task, goal: Array) -> Horizon:
+        """Its steps along its reference, or towards `goal` if it has none."""
+        return Horizon(task, self.reference or Goal(goal), self.time[:-1], self.step, self.ramp)
+
+    def piece(self, start: int, stop: int) -> "Segment":
+        """The steps from `start` up to `stop`."""
+        rows, steps = slice(start, stop + 1), slice(start, stop)
+        measured = self.measured[rows].copy()
+        measured[-1, -self.ramp.shape[1] :] = np.nan
+        return replace(
+            self,
+            label=f"{self.label}, {self.time[start]:.6g} to {self.time[stop]:.6g} s",
+            time=self.time[rows],
+            measured=measured,
+            completed=self.completed[rows],
+            ramp=self.ramp[steps],
+            saturated=self.saturated[steps],
+        )
+
+    def split(self, count: int) -> list["Segment"]:
+        """`count` pieces of about equal length."""
+        ends = np.arange(count + 1) * self.length // count
+        return [self] if count == 1 else list(map(self.piece, ends[:-1], ends[1:]))
+
+
+def make_segments(task: Task, motions: Sequence[Motion]) -> list[Segment]:
+    """One segment for each motion of at least one step, or several past `LONGEST_SEGMENT`."""
+    several = task.goal_per_motion and task.references
+    if several and len(task.references) != len(motions) and not all(m.reference for m in motions):
+        raise InputError(
+            f"reference: `goals` lists {len(task.references)} goals for {len(motions)} motions; "
+            "give one goal for each motion, in their order, or write `goals: unknown`"
+        )
+    usable = [(index, motion) for index, motion in enumerate(motions) if len(motion.time) > 1]
+    factors = [_thinning(task, motion) for _, motion in usable]
+    total = sum(len(motion.time) // k for (_, motion), k in zip(usable, factors, strict=True))
+    if total > MAX_STEPS:
+        raise InputError(
+            f"the motions have {total:,} steps after thinning, over the limit of {MAX_STEPS:,}; "
+            "give fewer recordings, or time ranges"
+        )
+    segments = []
+    for (index, motion), factor in zip(usable, factors, strict=True):
+        whole = _make_segment(task, motion, index, factor)
+        segments += whole.split(math.ceil(whole.length / LONGEST_SEGMENT))
+    return segments
+
+
+def split_segments(segments: Sequence[Segment], count: int, shortest: int = 3) -> list[Segment]:
+    """Cut the longest segments until there are `count`, as far as `shortest` steps allow.
+
+    Every cut frees 4n boundary values, so on noisy data the pieces say less than the whole.
+    """
+    pieces = [1] * len(segments)
+    queue = sorted((-segment.length / 2, index) for index, segment in enumerate(segments))
+    for _ in range(count - len(segments)):
+        if not queue or -queue[0][0] < shortest:
+            break
+        index = queue[0][1]
+        pieces[index] += 1
+        heapq.heapreplace(queue, (-segments[index].length / (pieces[index] + 1), index))
+    return [piece for whole, k in zip(segments, pieces, strict=True) for piece in whole.split(k)]
+
+
+def _thinning(task: Task, motion: Motion) -> int:
+    """Rows to a step. Discrete-time data is never thinned, nor friction made too stiff for RK4."""
+    if task.integrator != "rk4":
+        return 1
+    arm = task.arm
+    slopes = np.diag(arm.friction_slope(np.zeros(arm.dof)))
+    stiffness = np.trace(np.linalg.solve(arm.mass_matrix(motion.position[0]), slopes))
+    step = THINNED_STEP / max(1.0, 2 * THINNED_STEP * stiffness)
+    return max(1, min(int(step / motion.step + 0.01), len(motion.time) // FEWEST_THINNED_STEPS))
+
+
+def _make_segment(task: Task, motion: Motion, index: int, factor: int) -> Segment:
+    n, length = task.arm.dof, (len(motion.time) - 1) // factor
+    absent = np.full(motion.position.shape, np.nan)
+    channels = (motion.position, motion.velocity, motion.effort)
+    fine = np.hstack([absent if c is None else c for c in channels])[: length * factor + 1]
+    fine[-1, 2 * n :] = np.nan
+    sensed = np.isfinite(fine[:-1, 2 * n :]).all(axis=0)
+
+    blocks = fine[:-1, 2 * n :].reshape(length, factor, n)
+    measured = fine[::factor].copy()
+    measured[:-1, 2 * n :] = blocks.mean(axis=1)
+    completed = complete(task, measured, motion.step * factor)
+    # The straight line with the first moment of the torques within each step.
+    ramp = 12 / factor**2 * (np.arange(factor) - (factor - 1) / 2) @ blocks
+    trend = np.gradient(completed[:, 2 * n :], axis=0)[:-1] * (1 - 1 / factor**2)
+
+    saturated, limits = find_saturation(task.arm, completed, sensed)
+    # A step next to a plateau may hold some of it.
+    if factor > 1:
+        level = np.where(saturated, np.abs(completed[:-1, 2 * n :]), np.inf).min(axis=0)
+        saturated |= np.abs(blocks).max(axis=1) >= np.minimum(level, np.inf) * (1 - 1e-6)
+    given = task.references[index if task.goal_per_motion else 0 :][:1]
+    return Segment(
+        label=motion.label or f"motion {index + 1}",
+        motion=index,
+        reference=motion.reference or next(iter(given), None),
+        step=motion.step * factor,
+        time=motion.time[0] + motion.step * factor * np.arange(length + 1),
+        measured=measured,
+        completed=completed,
+        noise=noise_level(np.where(np.isnan(measured), completed, measured)),
+        ramp=np.where(np.isnan(ramp), trend, ramp),
+        saturated=saturated,
+        limits=limits,
+    )
