@@ -1,0 +1,52 @@
+"""Smooth paths from where the arm is onto a reference."""
+
+import numpy as np
+
+from arm_model.arm import Arm
+from arm_model.arrays import Array
+from arm_model.references import Reference, Samples, Waypoints
+
+SHORTEST = 0.6
+_PEAK_SPEED = 1.875  # of a quintic from rest to rest, over its mean speed
+_SHARES = np.linspace(0.0, 1.0, 24)
+
+
+def default_speed(arm: Arm) -> Array:
+    """Half of each joint's speed limit, and at most 1 rad/s or 0.25 m/s."""
+    return np.minimum(arm.velocity_limit / 2, np.where(arm.prismatic, 0.25, 1.0))
+
+
+def bridge(
+    arm: Arm,
+    time: float,
+    start: Samples,
+    reference: Reference,
+    speed_limit: Array,
+    offset: tuple[Array | float, Array | float] = (0.0, 0.0),
+) -> tuple[Reference, float]:
+    """A quintic from `start` to the reference, and the time at which it arrives.
+
+    It is the quickest found that stays within the joints' range, and is no faster than
+    `speed_limit` or than its own two ends.
+
+    Args:
+        start: Position, velocity and acceleration at `time`.
+        offset: The position and velocity to arrive with, relative to the reference's.
+    """
+    gap = np.abs(reference.at(time + SHORTEST)[0] - start[0])
+    duration = max(SHORTEST, float(np.max(_PEAK_SPEED * gap / speed_limit)))
+    tried = []
+    for _ in range(6):
+        q, v, a = reference.at(time + duration)
+        ends = np.array([start, (q + offset[0], v + offset[1], a)])
+        path = Waypoints(np.array([time, time + duration]), *ends.swapaxes(0, 1))
+        q, v, _ = path.at(time + duration * _SHARES)
+        beyond = np.maximum(arm.lower_limit - q, q - arm.upper_limit).max(axis=1)
+        outside = beyond.max() - max(beyond[0], beyond[-1], 0.0)
+        too_fast = (np.abs(v) / np.maximum(speed_limit, np.abs(ends[:, 1]).max(axis=0))).max() - 1
+        tried.append((max(outside, 1e-9), max(too_fast, 1e-9), time + duration, path))
+        if max(outside, too_fast) <= 1e-9:
+            break
+        duration *= 1.37
+    *_, arrival, path = min(tried, key=lambda attempt: attempt[:2])
+    return path, arrival

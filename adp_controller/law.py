@@ -1,0 +1,57 @@
+"""What the controller asks of a feedback law."""
+
+from typing import NamedTuple, Protocol
+
+from arm_model.arrays import Array
+from arm_model.errors import ArmLearningError
+from arm_model.references import Reference
+
+
+class Target(NamedTuple):
+    """The reference in the middle of a tick, where a held torque matches it best.
+
+    `torque` is u_d, the torque that follows it exactly. In batches, every field has a row for
+    each rollout.
+    """
+
+    position: Array
+    velocity: Array
+    acceleration: Array
+    torque: Array
+
+
+class CriticState(NamedTuple):
+    """The fields of msg/CriticState.msg."""
+
+    law: str
+    critic_weights: Array
+    actor_weights: Array
+    bellman_error: float
+
+
+class DivergenceError(ArmLearningError):
+    """A law that learns online has run away."""
+
+
+class Law(Protocol):
+    """Turns the error e = [q − q_d, v − v_d] into the feedback torque μ = u − u_d.
+
+    Attributes:
+        ready: False while it still works out its gains for a new reference.
+        probing: Whether μ holds a signal that serves the learning and not the cost.
+    """
+
+    ready: bool
+    probing: bool
+
+    def follow(self, reference: Reference) -> None:
+        """Serve this reference from now on."""
+
+    def prepare(self, time: float, target: Target) -> None:
+        """Do all that does not need the state of the tick that starts at `time`."""
+
+    def feedback(self, error: Array) -> Array | None:
+        """μ for the prepared tick, or None where the law is not to be trusted."""
+
+    def critic_state(self) -> CriticState:
+        """The weights, and the Bellman error of the last tick."""

@@ -1,0 +1,1 @@
+"""The law of Kamalapurkar et al., which learns online."""

@@ -1,0 +1,1 @@
+"""The default law: a Riccati critic, with terms for large errors that are trained on rollouts."""

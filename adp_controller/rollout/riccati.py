@@ -1,0 +1,94 @@
+"""The Riccati equation of a linear arm whose torque is held over a tick. All of it is batched."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adp_controller.rollout.jobs import Job
+from arm_model.arrays import Array
+
+
+def transposed(matrices: Array) -> Array:
+    """Each matrix's transpose."""
+    return matrices.swapaxes(-1, -2)
+
+
+def discretise(jacobian: Array, cost: Array, tick: float) -> tuple[Array, Array]:
+    """One tick of the error: e⁺ = [A B]·[e, μ], and its integrated cost as a form in [e, μ].
+
+    Args:
+        jacobian: ∂a/∂[q, v, u], (..., n, 3n).
+        cost: H, (..., 3n, 3n).
+    """
+    n = jacobian.shape[-2]
+    identity = np.eye(3 * n)
+    flow = np.zeros((*jacobian.shape[:-2], 3 * n, 3 * n))
+    flow[..., :n, n : 2 * n] = tick / 2 * np.eye(n)
+    flow[..., n : 2 * n, :] = tick / 2 * jacobian
+    # This Padé form of the exponential stays right where friction is far faster than a tick.
+    half = np.linalg.solve(identity - flow * (2 / 3) + flow @ flow / 6, identity + flow / 3)
+    whole = half @ half
+    simpson = cost + 4 * transposed(half) @ cost @ half + transposed(whole) @ cost @ whole
+    return whole[..., : 2 * n, :], tick / 6 * simpson
+
+
+def greedy_gain(transition: Array, cost: Array, value: Array) -> Array:
+    """K of the μ = −K·e that minimises a tick's cost plus e⁺ᵀ·value·e⁺."""
+    states = value.shape[-1]
+    total = cost + transposed(transition) @ value @ transition
+    return np.linalg.solve(total[..., states:, states:], total[..., states:, :states])
+
+
+class RiccatiMap(NamedTuple):
+    """The value before a stretch of ticks, from the value P after it: H + AᵀP(I + GP)⁻¹A.
+
+    Two stretches join into one of the same form, so k joins span 2ᵏ ticks.
+    """
+
+    transition: Array
+    reach: Array
+    cost: Array
+
+    @classmethod
+    def of_tick(cls, transition: Array, cost: Array) -> "RiccatiMap":
+        """The map of one tick, from what `discretise` returns."""
+        states = transition.shape[-2]
+        drift, control = transition[..., :states], transition[..., states:]
+        inverse = np.linalg.inv(cost[..., states:, states:])
+        cancel = inverse @ cost[..., states:, :states]
+        return cls(
+            drift - control @ cancel,
+            control @ inverse @ transposed(control),
+            cost[..., :states, :states] - cost[..., :states, states:] @ cancel,
+        )
+
+    def pick(self, index: int) -> "RiccatiMap":
+        """One map of a batch."""
+        return RiccatiMap(self.transition[index], self.reach[index], self.cost[index])
+
+    def before(self, value: Array) -> Array:
+        """The value at the start of the stretch."""
+        closed = np.linalg.solve(np.eye(value.shape[-1]) + self.reach @ value, self.transition)
+        earlier: Array = self.cost + transposed(self.transition) @ value @ closed
+        return (earlier + transposed(earlier)) / 2
+
+    def doubled(self) -> "RiccatiMap":
+        """The map of twice the stretch."""
+        transition, reach, cost = self
+        inverse = np.linalg.inv(np.eye(cost.shape[-1]) + reach @ cost)
+        carried = transition @ inverse
+        return RiccatiMap(
+            carried @ transition,
+            reach + carried @ reach @ transposed(transition),
+            cost + transposed(transition) @ cost @ inverse @ transition,
+        )
+
+    def steady_value(self) -> Job[Array]:
+        """The value of repeating the stretch for ever: the algebraic equation's solution."""
+        stretch = self
+        for _ in range(40):
+            previous, stretch = stretch.cost, stretch.doubled()
+            if np.abs(stretch.cost - previous).max() <= 1e-12 * np.abs(previous).max():
+                break
+            yield
+        return stretch.cost

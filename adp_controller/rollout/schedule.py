@@ -1,0 +1,176 @@
+"""The critic's quadratic part, and the gain that it gives, tabulated along a reference."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from adp_controller.law import Target
+from adp_controller.rollout import riccati
+from adp_controller.rollout.design import Design
+from adp_controller.rollout.jobs import Job, finish
+from adp_controller.rollout.quadratic_cost import quadratic_cost
+from arm_model import batch
+from arm_model.arm import Arm
+from arm_model.arrays import Array
+from arm_model.references import LONGEST_PERIOD, Reference
+
+KNOT_SPACING = 0.016
+LOOKAHEAD = 2.0
+
+
+@dataclass(frozen=True)
+class Knots:
+    """Evenly spaced times. Tables on them are linear in between, and constant beyond the ends.
+
+    Attributes:
+        period: Seconds after which the tables repeat, or None.
+        expiry: The time up to which the tables hold.
+    """
+
+    start: float
+    spacing: float
+    intervals: int
+    period: float | None
+    expiry: float
+
+    @property
+    def times(self) -> Array:
+        """Every knot's time."""
+        return self.start + self.spacing * np.arange(self.intervals + 1.0)
+
+    def row(self, table: Array, time: float) -> Array:
+        """The table at one time."""
+        place = (time % self.period if self.period else time - self.start) / self.spacing
+        if not 0 < place < self.intervals:
+            return table[0 if place <= 0 else -1]
+        index = int(place)
+        return table[index] + (place - index) * (table[index + 1] - table[index])
+
+    def rows(self, table: Array, times: Array) -> Array:
+        """The table at many times."""
+        place = (times % self.period if self.period else times - self.start) / self.spacing
+        index = place.clip(0, self.intervals - 1).astype(int)
+        share = (place - index).clip(0, 1).reshape(-1, *[1] * (table.ndim - 1))
+        result: Array = table[index] + share * (table[index + 1] - table[index])
+        return result
+
+
+class Schedule(NamedTuple):
+    """Tables with a row for each knot, which stands for the tick that is centred on it.
+
+    Attributes:
+        gain: K, (n, 2n), such that M·(M + τ·K_v)⁻¹·K is the optimal gain on the reference.
+        slope: ∂u/∂[q, v] of the inverse dynamics, (n, 2n).
+        value: P, (2n, 2n).
+        cost: H, (3n, 3n).
+    """
+
+    knots: Knots
+    gain: Array
+    slope: Array
+    value: Array
+    cost: Array
+
+
+def targets(arm: Arm, reference: Reference, times: Array) -> Target:
+    """The reference and its torque at many times."""
+    q, v, a = reference.at(times)
+    return Target(q, v, a, batch.torques(arm, q, v, a))
+
+
+def whole_schedule(design: Design, reference: Reference) -> Schedule:
+    """The schedule of a reference's period, or else of its first `LONGEST_PERIOD` seconds."""
+    if reference.period:
+        spacing = _spacing(design, min(KNOT_SPACING, reference.period / 100))
+        intervals = math.ceil(reference.period / spacing)
+        knots = Knots(0.0, reference.period / intervals, intervals, reference.period, math.inf)
+    else:
+        knots = window(design, reference, 0.0, LONGEST_PERIOD, KNOT_SPACING)
+    return finish(schedule_job(design, reference, knots, 512))
+
+
+def window(
+    design: Design, reference: Reference, start: float, length: float, spacing: float
+) -> Knots:
+    """Knots that serve from `start` for `length` seconds, or for ever if the reference ends."""
+    spacing = _spacing(design, spacing)
+    if reference.end is not None and reference.end <= start + length + LOOKAHEAD:
+        span, expiry = max(reference.end - start, 0.0), math.inf
+    else:
+        span, expiry = length + LOOKAHEAD, start + length
+    return Knots(start, spacing, math.ceil(span / spacing) + 1, None, expiry)
+
+
+def _spacing(design: Design, wanted: float) -> float:
+    """The even power of two ticks that is nearest to `wanted`."""
+    return float(design.tick * 2 ** max(1, round(math.log2(wanted / design.tick))))
+
+
+class _Chunk(NamedTuple):
+    """Some knots, each with the arm frozen for half a spacing to either side."""
+
+    mass: Array
+    slope: Array
+    cost: Array
+    transition: Array
+    tick_cost: Array
+    half_spacing: riccati.RiccatiMap
+
+
+def schedule_job(design: Design, reference: Reference, knots: Knots, size: int) -> Job[Schedule]:
+    """Solve the Riccati equation backwards in time, in slices of `size` knots."""
+    times, n = knots.times, design.arm.dof
+    chunks = {}
+    for first in range(0, len(times), size):
+        rows = slice(first, first + size)
+        chunks[first] = yield from _linearise(design, reference, times[rows], knots.spacing)
+    maps = [c.half_spacing.pick(i) for c in chunks.values() for i in range(len(c.mass))]
+    value, later = yield from _sweep(maps, periodic=knots.period is not None)
+    gain, slope = np.empty((2, len(times), n, 2 * n))
+    cost = np.empty((len(times), 3 * n, 3 * n))
+    for first, chunk in chunks.items():
+        rows = slice(first, first + size)
+        after_tick = value[rows] + design.tick / knots.spacing * (later[rows] - value[rows])
+        optimal = riccati.greedy_gain(chunk.transition, chunk.tick_cost, after_tick)
+        lightened = chunk.mass - design.lag * optimal[..., n:]
+        gain[rows] = chunk.mass @ np.linalg.solve(lightened, optimal)
+        slope[rows], cost[rows] = chunk.slope, chunk.cost
+        yield
+    return Schedule(knots, gain, slope, value, cost)
+
+
+def _linearise(design: Design, reference: Reference, times: Array, spacing: float) -> Job[_Chunk]:
+    n = design.arm.dof
+    target = targets(design.arm, reference, times)
+    yield
+    jacobian = batch.linearise(design.arm, target.position, target.velocity, target.torque)[1]
+    mass = np.linalg.inv(jacobian[..., 2 * n :])
+    yield
+    cost = yield from quadratic_cost(design, target, mass)
+    # A period is no whole number of ticks, so the ticks are stretched by a little to fill it.
+    doublings = max(0, round(math.log2(spacing / 2 / design.tick)))
+    transition, tick_cost = riccati.discretise(jacobian, cost, spacing / 2 / 2**doublings)
+    yield
+    stretch = riccati.RiccatiMap.of_tick(transition, tick_cost)
+    for _ in range(doublings):
+        yield
+        stretch = stretch.doubled()
+    yield
+    return _Chunk(mass, -mass @ jacobian[..., : 2 * n], cost, transition, tick_cost, stretch)
+
+
+def _sweep(maps: list[riccati.RiccatiMap], periodic: bool) -> Job[tuple[Array, Array]]:
+    """P at each knot, and half a spacing later. The last knot's arm is frozen for ever."""
+    edge = yield from maps[-1].steady_value()
+    value, later = np.empty((2, len(maps), *edge.shape))
+    while True:
+        for i in reversed(range(len(maps))):
+            later[i] = edge
+            value[i] = maps[i].before(edge)
+            edge = maps[i].before(value[i])
+            yield
+        edge = later[0].copy()
+        if not periodic or not np.abs(edge - later[-1]).max() > 1e-7 * np.abs(edge).max():
+            return value, later

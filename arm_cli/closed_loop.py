@@ -1,0 +1,126 @@
+"""The controller and the simulated arm in one loop, without ROS."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from adp_controller.controller import Controller
+from adp_controller.law import DivergenceError
+from arm_model import inputs
+from arm_model.arrays import Array
+from arm_model.errors import ArmLearningError, InputError
+from arm_model.motion import Motion
+from arm_model.references import Reference
+from arm_model.task import Task
+from arm_sim.plant import Plant
+
+MAX_TICKS = 10_000_000
+
+
+@dataclass(frozen=True)
+class World:
+    """How the simulated arm differs from the controller's model.
+
+    Attributes:
+        velocity_noise: Standard deviation of the measured velocities.
+        delay: Ticks by which each torque acts late.
+        loss: The share of states that never reach the controller.
+    """
+
+    mass_scale: float = 1.0
+    velocity_noise: float = 0.0
+    delay: int = 0
+    loss: float = 0.0
+    seed: int = 0
+
+
+class Run(NamedTuple):
+    """A row for each tick: the true state, the torque that acted, and what the controller said."""
+
+    time: Array
+    position: Array
+    velocity: Array
+    torque: Array
+    disturbance: Array
+    demonstration: NDArray[np.int64]
+    falling_back: NDArray[np.bool_]
+    reference: Reference
+
+    @property
+    def motion(self) -> Motion:
+        """The whole run."""
+        return Motion(self.time, self.position, self.velocity, self.torque, self.reference)
+
+    def demonstrations(self) -> list[Motion]:
+        """Each numbered return, with the torque that the model felt."""
+        felt = self.torque + self.disturbance
+        motions = []
+        for number in range(1, self.demonstration.max() + 1):
+            rows = self.demonstration == number
+            columns = (column[rows] for column in (self.time, self.position, self.velocity, felt))
+            time, q, v, effort = columns
+            motions.append(Motion(time, q, v, effort, self.reference, f"demonstration {number}"))
+        return motions
+
+
+def simulate(
+    task: Task, q: Array, v: Array, duration: float, rate: float = 500.0, seed: int = 0
+) -> Motion:
+    """Train the task's controller, and run it on an arm that is just as the model says."""
+    with inputs.within("rate"):
+        rate = inputs.bounded(rate, 50, 10_000)
+    with inputs.within("seed"):
+        inputs.bounded(seed, 0, 2**32)
+    _count_ticks(duration, rate)
+    controller = Controller(task, rate, seed, max_delay=0)
+    run = run_closed_loop(controller, q, v, duration)
+    if controller.divergence:
+        raise DivergenceError(controller.divergence)
+    return run.motion
+
+
+def _count_ticks(duration: float, rate: float) -> int:
+    ticks = max(1, math.ceil(duration * rate - 1e-6))
+    if ticks > MAX_TICKS:
+        raise InputError(
+            f"duration: {duration:g} s at {rate:g} Hz is over the limit of {MAX_TICKS:,} ticks; "
+            "shorten it, or lower the rate"
+        )
+    return ticks
+
+
+def run_closed_loop(
+    controller: Controller, q: Array, v: Array, duration: float, world: World | None = None
+) -> Run:
+    """Run from time 0 and the state (q, v), for `duration` seconds."""
+    world, arm, period = world or World(), controller.arm, controller.period
+    time = period * np.arange(_count_ticks(duration, 1 / period) + 1.0)
+    position, velocity, torque, disturbance = np.empty((4, len(time), arm.dof))
+    demonstration, falling_back = np.zeros(len(time), int), np.zeros(len(time), bool)
+    random = np.random.default_rng(world.seed)
+    plant = Plant(arm.with_mass_scale(world.mass_scale), q, v)
+    plant.command(plant.arm.gravity(plant.position))
+    on_the_way = deque([plant.torque] * world.delay)
+    controller.reset(0.0, q, v)
+    for row, now in enumerate(
+        tqdm(time.tolist(), "Simulating", delay=2, leave=False, disable=None)
+    ):
+        position[row], velocity[row] = q, v = plant.position, plant.velocity
+        if not math.isfinite(sum(v.tolist())):
+            raise ArmLearningError(f"the simulation blew up at {now:.3f} s; try a higher rate")
+        if world.velocity_noise:
+            v = v + world.velocity_noise * random.standard_normal(arm.dof)
+        if not (row and world.loss and random.random() < world.loss):
+            command = controller.tick(now, q, v)
+        on_the_way.append(command)
+        plant.command(on_the_way.popleft())
+        torque[row], disturbance[row] = plant.torque, controller.disturbance
+        demonstration[row], falling_back[row] = controller.demonstration, controller.falling_back
+        plant.step(period)
+    states = (position, velocity, torque, disturbance)
+    return Run(time, *states, demonstration, falling_back, controller.reference)
