@@ -1,0 +1,1 @@
+"""The forward problem: the motion that a cost makes optimal."""

@@ -1,0 +1,119 @@
+"""The optimal motion from a start, within the arm's limits."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from arm_model.arm import Arm
+from arm_model.arrays import Array
+from arm_model.errors import InputError
+from arm_model.limits import Bounds, check_reference
+from arm_model.motion import Motion
+from arm_model.task import Task
+from ioc_agents.planning import starts
+from ioc_agents.planning.interior_point import Iterate, optimise
+from ioc_agents.planning.limits import plan_bounds, touched_limits
+from ioc_agents.planning.problem import Problem
+
+MOST_WORK = 2_000_000  # steps × joints²
+USUAL_STEPS = (0.01, 0.005, 0.002, 0.001)
+COARSE_STEP = 0.08
+SAME_VALLEY = 0.3  # rad or m between two motions, throughout
+ROUGH, TIGHT = 1e-3, 1e-11  # tolerances on the last step's decrement, as a share of the cost
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """An optimal motion.
+
+    Attributes:
+        task: The task that it solves, with its step.
+        cost: The integral of the cost; for the Euler schemes, its sum over the samples.
+        limits: The limits that shaped it, in words.
+    """
+
+    task: Task
+    motion: Motion
+    cost: float
+    limits: tuple[str, ...]
+
+
+def plan(task: Task, start: Array, duration: float, headroom: float = 0.0) -> Plan:
+    """Minimise the task's cost for `duration` seconds from the state `start` = [q, v] at time 0.
+
+    Args:
+        headroom: The share of each limit to leave unused.
+    """
+    arm, step = task.arm, task.step or usual_step(task.arm, start)
+    count = max(math.ceil(duration / step - 1e-6), 1)
+    if count * arm.dof**2 > MOST_WORK:
+        raise InputError(
+            f"duration: {duration:g} s is {count} steps of {step:g} s, over the limit of "
+            f"{MOST_WORK // arm.dof**2} for {arm.dof} joints; plan less time, or give a longer step"
+        )
+    if not task.cost.weights.any():
+        raise InputError("cost: every weight is zero, so every motion is optimal; raise one")
+    problem = Problem(task, start, step, count, plan_bounds(arm, start, headroom))
+    free = np.full(arm.dof, np.inf)
+    check_reference(
+        arm, task.reference, problem.time, Bounds(arm.lower_limit, arm.upper_limit, free, free)
+    )
+    with np.errstate(all="ignore"):  # the line search rejects a step that overflows
+        optimum = _solve(problem)
+    z = np.clip(optimum.at.z, *problem.box)
+    limits = touched_limits(arm, problem.bounds, z)
+    if not (optimum.error < 100 * TIGHT and np.abs(optimum.at.defects).max() < 1e-7):
+        raise InputError(
+            "found no optimal motion within the arm's limits"
+            + (f": the search ended against {' and '.join(limits)}" if limits else "")
+            + ". Start more slowly or farther from the limits, check that the motors can carry "
+            "the arm, or give a shorter step"
+        )
+    z[0, : len(start)], z[-1, len(start) :] = start, np.nan
+    q, v, u = np.hsplit(z, 3)
+    motion = Motion(problem.time, q, v, u, task.reference, "plan")
+    cost = optimum.at.cost * problem.horizon.quadrature.sum() / step
+    return Plan(replace(task, step=step), motion, float(cost), limits)
+
+
+def usual_step(arm: Arm, start: Array) -> float:
+    """0.01 s, or less where friction stops a light link faster than that."""
+    stable = (step for step in USUAL_STEPS if step * _stiffness(arm, start) <= 1)
+    return next(stable, USUAL_STEPS[-1])
+
+
+def _stiffness(arm: Arm, start: Array) -> float:
+    """The fastest rate at which friction slows the arm, per second."""
+    q, v = start.reshape(2, -1)
+    decay = np.linalg.solve(arm.mass_matrix(q), np.diag(arm.friction_slope(0 * v)))
+    return float(np.abs(np.linalg.eigvals(decay)).max())
+
+
+def _solve(problem: Problem) -> Iterate:
+    """Find the best valley on a coarse grid, and its floor on the plan's own."""
+    coarse = _coarsened(problem)
+    valleys: list[Iterate] = []
+
+    def known(iterate: Iterate) -> bool:
+        found = (valley.at.z for valley in valleys if valley.error < ROUGH)
+        gaps = (np.abs(iterate.at.z - z)[:, : problem.task.arm.dof].max() for z in found)
+        return min(gaps, default=np.inf) < SAME_VALLEY
+
+    for guess in starts.guesses(coarse):
+        end = optimise(guess, lambda iterate: iterate.error < ROUGH or known(iterate), 60)
+        if not known(end):
+            valleys.append(end)
+    best = min(valleys, key=lambda iterate: (not iterate.error < ROUGH, iterate.at.cost))
+    first = best if coarse is problem else starts.refined(problem, best)
+    return optimise(first, lambda iterate: iterate.error < TIGHT, 200)
+
+
+def _coarsened(problem: Problem) -> Problem:
+    duration = problem.time[-1]
+    rate = max(1 / COARSE_STEP, _stiffness(problem.task.arm, problem.start) / 2)
+    count = max(math.ceil(duration * rate), 20)
+    if 2 * count > len(problem.time):
+        return problem
+    task = replace(problem.task, integrator="rk4")
+    return Problem(task, problem.start, duration / count, count, problem.bounds)
