@@ -1,0 +1,1 @@
+"""report.html: one page that works offline. Python writes its text, JavaScript its pictures."""

@@ -1,0 +1,99 @@
+"""A result in plain words and short figures, for the report and the terminal alike."""
+
+import numpy as np
+
+from arm_cli.result import Result
+from arm_model.arrays import Array
+from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE, Estimate
+
+HEADLINES = {
+    IDENTIFIED: "The cost is identified",
+    UNIDENTIFIABLE: "The data does not determine the cost",
+    POOR_FIT: "This cost does not explain the motions",
+}
+ALONE = {
+    IDENTIFIED: "can tell alone",
+    UNIDENTIFIABLE: "cannot tell alone",
+    POOR_FIT: "poor fit alone",
+}
+WIDE = 0.25  # an interval's reach, as a share of its weight
+
+
+def explanation(result: Result) -> list[str]:
+    """Why to believe the weights or not, and what follows."""
+    estimate = result.estimate
+    if result.status != IDENTIFIED:
+        return [estimate.reason, "Do not use these weights. They are left out of task.yaml."]
+    reach = reaches(estimate)
+    wide = [name for name, share in zip(estimate.names, reach, strict=True) if share > WIDE]
+    text = "One set of weights makes these motions optimal, or nearly so."
+    if wide:
+        text += f" Known only roughly, or too small to matter: {', '.join(wide)}."
+    else:
+        text += f" With 95% confidence, each weight is within {percent(reach.max())} of its value."
+    if left_out := sum(report.discounted for report in estimate.segments):
+        text += f" Discounted for fitting far worse than the rest: {counted(left_out, 'segment')}."
+    return [text, "The weights are in task.yaml, ready for arm-learning plan and track."]
+
+
+def reaches(estimate: Estimate) -> Array:
+    """How far each weight's interval reaches from it, as a share of the weight."""
+    reach: Array = np.abs(relative(estimate.intervals, estimate.weights[:, None])).max(axis=1)
+    return reach
+
+
+def relative(values: Array, to: Array) -> Array:
+    """values / to − 1, which is zero where the two are equal and may be infinite."""
+    with np.errstate(all="ignore"):
+        return np.where(values == to, 0.0, values / to - 1)
+
+
+def overall_error(weights: Array, truth: Array) -> float:
+    """min over c of ‖c·weights − truth‖ / ‖truth‖."""
+    scaled = weights * (weights @ truth) / (weights @ weights)
+    return float(np.linalg.norm(scaled - truth) / np.linalg.norm(truth))
+
+
+def weight_table(result: Result) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows: each weight with its interval, and the truth where it is known."""
+    estimate, truth = result.estimate, result.truth
+    header = ["weight", "learned", "95% interval"]
+    rows = [
+        [name, f"{weight:.5g}", f"{low:.5g} to {high:.5g}" if np.isfinite(high) else "open"]
+        for name, weight, (low, high) in zip(
+            estimate.names, estimate.weights, estimate.intervals, strict=True
+        )
+    ]
+    rows[0][2] = "fixed"
+    if truth is not None:
+        header += ["true", "error"]
+        for row, true, error in zip(rows, truth, relative(estimate.weights, truth), strict=True):
+            row += [f"{true:.5g}", f"{error:+.2%}" if np.isfinite(error) else "-"]
+    return header, rows
+
+
+def agent_table(result: Result) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows: what each agent holds, and what it could tell from that alone."""
+    team, truth = result.team, result.truth
+    target = result.estimate.weights if truth is None else truth
+    against = "the team's" if truth is None else "the truth"
+    header = ["agent", "segments", "verdict", "widest interval", f"off {against} by"]
+    rows = []
+    for number, agent in enumerate(team.agents if team else ()):
+        alone, held = agent.alone, list(team.owners if team else ()).count(number)
+        reach, error = reaches(alone).max(), overall_error(alone.weights, target)
+        figures = [f"±{percent(reach)}", percent(error)] if np.isfinite(reach) else ["open", "-"]
+        rows.append([str(number), str(held), ALONE[alone.status], *figures])
+    return header, rows
+
+
+def percent(share: float) -> str:
+    """A share to two digits, with bounds for what is past caring."""
+    if share < 1e-6:
+        return "0.0001%"
+    return f"{100 * share:.2g}%" if share < 0.995 else f"{min(share, 99.99):.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 segment`, `2 segments`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
