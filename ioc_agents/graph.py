@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,6 +47,11 @@ class Graph:
     def diameter(self) -> int:
         """The most hops that news needs from one agent to another."""
         return max(max(self.hops_from(agent).values()) for agent in range(self.agents))
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """A checksum, by which agents tell that they were given the same graph."""
+        return zlib.crc32(repr(self.edges).encode())
 
     def hops_from(self, agent: int) -> dict[int, int]:
         """The distance to every agent that `agent` can reach."""

@@ -7,7 +7,7 @@ string[] names
 float64[] weights
 float64[] lower                 # 95% intervals
 float64[] upper
-float64[] goals                 # learned goals, one after another, if the task leaves them unknown
+float64[] goals                 # the learned goal, if the task has `goal: unknown`
 string status                   # identified, unidentifiable or poor_fit
 string reason
 

@@ -1,0 +1,69 @@
+"""An agent: a protocol, and the checks on what reaches it. Offline and live runs both use this."""
+
+import hashlib
+import secrets
+from collections import Counter
+
+import numpy as np
+
+from arm_model import inputs
+from arm_model.task import Task
+from ioc_agents.graph import Graph
+from ioc_agents.message import FORMAT, Drop, Message
+from ioc_agents.parameters import MEMORY
+from ioc_agents.protocols import PROTOCOLS
+
+
+class Agent:
+    """Call `receive` with each neighbour's message, and `step` once a round.
+
+    Attributes:
+        protocol: Takes the agent's demonstrations and gives its estimates.
+        dropped: How many messages were not used, by cause.
+    """
+
+    def __init__(
+        self, task: Task, graph: Graph, number: int, protocol: str, memory: int = MEMORY
+    ) -> None:
+        name = inputs.choice(protocol, "protocol", PROTOCOLS)
+        self.number = number
+        self.neighbours = graph.neighbours[number]
+        self.protocol = PROTOCOLS[name](task.with_weights(None), graph, number, memory)
+        common = f"{task.fingerprint} {graph.fingerprint} {name} {memory}"
+        self.fingerprint = hashlib.sha256(common.encode()).hexdigest()[:16]
+        self.session = secrets.randbits(64)
+        self.round = 0
+        self.bytes_sent = 0
+        self.dropped: Counter[Drop] = Counter()
+        self._newest: dict[int, tuple[int, int]] = {}
+
+    def receive(self, message: Message) -> Drop | None:
+        """Take in a message, or count it as dropped and return the cause."""
+        drop = self._check(message) or self.protocol.receive(message.sender, message.content)
+        if drop:
+            self.dropped[drop] += 1
+        else:
+            self._newest[message.sender] = message.session, message.round
+        return drop
+
+    def step(self) -> Message:
+        """Do one round's work, and return the message for all neighbours."""
+        self.round += 1
+        content = self.protocol.step()
+        message = Message(self.number, self.session, self.round, self.fingerprint, content)
+        self.bytes_sent += message.size * len(self.neighbours)
+        return message
+
+    def _check(self, message: Message) -> Drop | None:
+        if message.format != FORMAT:
+            return Drop.OTHER_FORMAT
+        if message.fingerprint != self.fingerprint:
+            return Drop.OTHER_TASK
+        if message.sender not in self.neighbours:
+            return Drop.NOT_A_NEIGHBOUR
+        session, newest_round = self._newest.get(message.sender, (None, 0))
+        if message.session == session and message.round <= newest_round:
+            return Drop.OLD_VERSION
+        if not np.isfinite(message.content.values).all():
+            return Drop.NOT_FINITE
+        return None

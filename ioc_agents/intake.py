@@ -1,0 +1,88 @@
+"""How demonstrations reach the agents of one process: from a recording, or from live ticks."""
+
+import glob
+import hashlib
+import itertools
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from arm_io.tracking import Collector
+from arm_model.motion import Motion
+from arm_model.task import Task
+from ioc_agents.agent import Agent
+from ioc_agents.segments import Segment, make_segments
+
+# `tick` and `demonstration` of a serialised Tracking message, by its big- or little-endian flag.
+_NUMBERS = (struct.Struct(">12xQ8xI"), struct.Struct("<12xQ8xI"))
+
+
+def share_recording(task: Task, pattern: str, agents: Sequence[Agent]) -> None:
+    """Deal out the motions in a recording, or in those that match a pattern, in turn."""
+    from arm_io.recording import read_motions
+
+    path = Path(pattern).expanduser()
+    paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path)))) or [path]
+    segments = make_segments(task, read_motions(paths, task))
+    motions = itertools.groupby(segments, lambda segment: segment.motion)
+    for agent, (_, pieces) in zip(itertools.cycle(agents), motions):
+        _hand_over(agent, list(pieces), 0)
+
+
+class LiveIntake:
+    """Gives demonstration k to agent (k − 1) mod `count`, if that is among `agents`.
+
+    Args:
+        deserialise: Turns bytes into a `Tracking` message. Others' ticks never get that far.
+
+    Attributes:
+        missed_ticks: How many ticks never came, or were not for this task's joints.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        agents: Mapping[int, Agent],
+        count: int,
+        deserialise: Callable[[bytes], Any],
+    ) -> None:
+        self._task, self._agents, self._count, self._deserialise = task, agents, count, deserialise
+        self._collector = Collector(task.arm.joints)
+        self._demonstration = 0
+        self._owner: Agent | None = None
+        self._next_tick: int | None = None
+        self._gaps = 0
+
+    @property
+    def missed_ticks(self) -> int:
+        return self._gaps + self._collector.rejected
+
+    def take(self, tick: bytes) -> Agent | None:
+        """Take one serialised tick. Return the agent whose demonstration it completes, if any."""
+        number, demonstration = _NUMBERS[tick[1] & 1].unpack_from(tick)
+        if self._next_tick is not None:
+            self._gaps += max(number - self._next_tick, 0)  # a restarted controller counts from 0
+        self._next_tick = number + 1
+        completed = None
+        if demonstration != self._demonstration:
+            completed = self._complete(self._collector.flush())
+            self._demonstration = demonstration
+            owner = (demonstration - 1) % self._count
+            self._owner = self._agents.get(owner) if demonstration else None
+        if self._owner and (motions := self._collector.add(self._deserialise(tick))):
+            completed = self._complete(motions)
+        return completed
+
+    def _complete(self, motions: list[Motion]) -> Agent | None:
+        if self._owner:
+            _hand_over(self._owner, make_segments(self._task, motions), self._demonstration)
+        return self._owner
+
+
+def _hand_over(agent: Agent, segments: list[Segment], demonstration: int) -> None:
+    """The key comes from the data, so nothing counts twice, whoever reads it and however often."""
+    digest = hashlib.blake2b(str(demonstration).encode(), digest_size=8)
+    for segment in segments:
+        digest.update(segment.measured.tobytes())
+    agent.protocol.add(int.from_bytes(digest.digest(), "big"), segments, live=demonstration > 0)

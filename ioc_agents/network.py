@@ -1,0 +1,127 @@
+"""A whole network of agents in one process, in synchronous rounds, without ROS."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from tqdm import tqdm
+
+from arm_model.arrays import Array
+from arm_model.task import Task
+from ioc_agents.agent import Agent
+from ioc_agents.estimator import Estimate
+from ioc_agents.graph import Graph
+from ioc_agents.segments import Segment
+
+MAX_ROUNDS = 200_000
+
+
+class Network:
+    """Agents that share out `segments` in turn. Each segment counts as one demonstration.
+
+    Args:
+        loss: The chance that a message misses a neighbour.
+
+    Attributes:
+        agents: Those that are running, by number.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        segments: Sequence[Segment],
+        graph: Graph,
+        protocol: str = "gossip",
+        loss: float = 0.0,
+        seed: int = 0,
+    ) -> None:
+        self.owners = [index % graph.agents for index in range(len(segments))]
+        self.agents = {i: Agent(task, graph, i, protocol) for i in range(graph.agents)}
+        for index, (owner, segment) in enumerate(zip(self.owners, segments, strict=True)):
+            self.agents[owner].protocol.add(index, [segment], live=False)
+        self.loss = loss
+        self.rounds = 0
+        self._random = np.random.default_rng(seed)
+
+    def step(self) -> None:
+        """One round: every agent speaks, and then every agent listens."""
+        self.rounds += 1
+        for message in [agent.step() for agent in self.agents.values()]:
+            for neighbour in self.agents[message.sender].neighbours:
+                lost = self.loss and self._random.random() < self.loss
+                if neighbour in self.agents and not lost:
+                    self.agents[neighbour].receive(message)
+
+    @property
+    def finished(self) -> bool:
+        """Whether all agents have settled on one answer."""
+        protocols = [agent.protocol for agent in self.agents.values()]
+        return len({p.digest for p in protocols}) == 1 and all(p.settled for p in protocols)
+
+    @property
+    def bytes_sent(self) -> int:
+        """Over all edges, in both directions."""
+        return sum(agent.bytes_sent for agent in self.agents.values())
+
+    def estimates(self) -> list[Estimate]:
+        """Each agent's present answer."""
+        return [agent.protocol.estimate() for agent in self.agents.values()]
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkRun:
+    """How a network ended, and how it got there.
+
+    Attributes:
+        estimates: Each agent's. With `gossip`, their `segments` are in the order given.
+        owners: The agent that held each segment.
+        history: (len(history_rounds), agents, r) weights, from round 0. Long runs are thinned.
+    """
+
+    estimates: list[Estimate]
+    owners: list[int]
+    history: Array
+    history_rounds: list[int]
+    rounds: int
+    bytes_sent: int
+    agents: list[Agent]
+
+    @cached_property
+    def alone(self) -> list[Estimate]:
+        """What each agent could tell from its own segments."""
+        return [agent.protocol.alone() for agent in self.agents]
+
+
+def run_network(
+    task: Task,
+    segments: Sequence[Segment],
+    graph: Graph,
+    protocol: str = "gossip",
+    loss: float = 0.0,
+    seed: int = 0,
+    max_rounds: int = MAX_ROUNDS,
+) -> NetworkRun:
+    """Run a `Network` until it has finished, or for `max_rounds`."""
+    network = Network(task, segments, graph, protocol, loss, seed)
+    history: dict[int, list[Array]] = {}
+    next_look = 0.0
+    with tqdm(desc="Agreeing", unit=" rounds", delay=2, leave=False, disable=None) as progress:
+        while not network.finished and network.rounds < max_rounds:
+            if network.rounds >= next_look:
+                history[network.rounds] = [estimate.weights for estimate in network.estimates()]
+                # A look costs every agent a solve, so a larger network gets fewer.
+                next_look = network.rounds * (1 + graph.agents / 200)
+            network.step()
+            progress.update()
+    estimates = network.estimates()
+    history[network.rounds] = [estimate.weights for estimate in estimates]
+    return NetworkRun(
+        estimates,
+        network.owners,
+        np.array(list(history.values())),
+        list(history),
+        network.rounds,
+        network.bytes_sent,
+        list(network.agents.values()),
+    )

@@ -1,0 +1,12 @@
+"""How agents agree. A protocol is one subclass of `Protocol`, listed here."""
+
+from ioc_agents.protocols.base import Protocol
+from ioc_agents.protocols.gossip import Gossip
+from ioc_agents.protocols.least_squares import LeastSquares
+from ioc_agents.protocols.projection import Projection
+
+PROTOCOLS: dict[str, type[Protocol]] = {
+    "gossip": Gossip,
+    "projection": Projection,
+    "least_squares": LeastSquares,
+}

@@ -1,0 +1,145 @@
+"""What the paper's two algorithms share: each agent knows only its own equations R_i·w = 0.
+
+With the first weight fixed to 1 they read A_i·x = b_i, where x is the other weights.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from arm_model.arrays import Array
+from arm_model.task import Task
+from ioc_agents.constraint import constraint
+from ioc_agents.estimator import Estimate
+from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE
+from ioc_agents.graph import Graph
+from ioc_agents.message import Content, Drop
+from ioc_agents.protocols.base import Protocol
+from ioc_agents.segments import Segment
+
+STILL = 1e-13  # the relative change in a round under which an agent has stopped
+EXACT = 1e-6  # the relative error that still counts as none
+SILENCE = 500  # rounds after which a silent neighbour counts as gone
+
+
+class LinearProtocol(Protocol):
+    """Iterates on two columns: x, and a probe that solves A_i·x = 0 from an arbitrary start.
+
+    The probe ends at zero just when the stacked R has rank r − 1, so the agents test
+    identifiability without pooling their equations. Two hop counts travel with the state: to the
+    nearest agent that still moves, and to the nearest whose equations do not hold.
+
+    Attributes:
+        layers: How many (r − 1, 2) arrays make up the state. The first is the solution.
+    """
+
+    period = 0.002
+    layers: ClassVar[int]
+
+    def __init__(self, task: Task, graph: Graph, agent: int, memory: int) -> None:
+        super().__init__(task, graph, agent, memory)
+        unknowns = len(task.cost.names) - 1
+        self._state = np.zeros((self.layers, unknowns, 2))
+        self._state[0] = np.random.default_rng(agent).uniform(0.5, 1.5, (unknowns, 2))
+        self._hops_to_movement = self._hops_to_misfit = 0.0
+        self._constraints: dict[int, Array] = {}
+        self._live: list[int] = []
+        self._heard: dict[int, tuple[int, Array]] = {}
+        self._round = 0
+        self._stack_equations()
+
+    @abstractmethod
+    def prepare(self, matrix: Array, right_side: Array) -> None:
+        """Take new equations: A_i, and the columns [b_i, 0]."""
+
+    @abstractmethod
+    def update(self, state: Array, neighbours: list[Array]) -> Array:
+        """The next state, from this agent's and its neighbours' latest."""
+
+    def add(self, key: int, segments: Sequence[Segment], live: bool) -> None:
+        blocks = [constraint(self.task, segment) for segment in segments]
+        if live and key not in self.own:
+            self._live.append(key)
+        self.own[key] = segments
+        self._constraints[key] = np.vstack(
+            [
+                self._equations[:0],
+                *(block / np.linalg.norm(block) for block in blocks if len(block)),
+            ]
+        )
+        if len(self._live) > self.memory:
+            oldest = self._live.pop(0)
+            del self.own[oldest], self._constraints[oldest]
+        self._stack_equations()
+
+    def receive(self, sender: int, content: Content) -> Drop | None:
+        if len(content.values) != self._state.size + 2:
+            return Drop.WRONG_SIZE
+        self._heard[sender] = self._round, content.values
+        if content.values[-2] + 1 < self._hops_to_movement:
+            self._hops_to_movement = content.values[-2] + 1
+        return None
+
+    def step(self) -> Content:
+        self._round += 1
+        heard = [values for at, values in self._heard.values() if self._round - at <= SILENCE]
+        neighbours = [values[:-2].reshape(self._state.shape) for values in heard]
+        before, self._state = self._state, self.update(self._state, neighbours)
+        size = 1 + np.abs(self._state[0]).max(initial=0)
+        waiting = len(self._heard) < len(self.graph.neighbours[self.agent])
+        moved = (waiting and self._round < SILENCE) or (
+            np.abs(self._state[0] - before[0]).max(initial=0) > STILL * size
+        )
+        self._hops_to_movement = 0 if moved else self._one_further([v[-2] for v in heard])
+        # Only the verdict of an agent that has stopped matters, so the others are spared the test.
+        misfit = not moved and self._error(neighbours) > EXACT * size
+        self._hops_to_misfit = 0 if misfit else self._one_further([v[-1] for v in heard])
+        return Content(np.append(self._state, (self._hops_to_movement, self._hops_to_misfit)))
+
+    def estimate(self) -> Estimate:
+        names, (solution, probe) = self.task.cost.names, self._state[0].T
+        weights = np.append(1.0, np.maximum(solution, 0))
+        open_ = np.append(False, np.abs(probe) > EXACT)
+        status, reason = IDENTIFIED, ""
+        if not self.settled:
+            status, reason = UNIDENTIFIABLE, "The agents have not converged; `gossip` is faster."
+        elif self._hops_to_misfit < self._far or (
+            not open_.any() and solution.min(initial=0) < -EXACT * weights.max()
+        ):
+            status = POOR_FIT
+            reason = "No weights satisfy all equations exactly; for noisy data use `gossip`."
+        elif open_.any():
+            status = UNIDENTIFIABLE
+            listed = ", ".join(name for name, is_open in zip(names, open_, strict=True) if is_open)
+            reason = f"The data does not determine {listed}; record more varied motions."
+        margin = EXACT * weights.max() if status == IDENTIFIED else np.inf
+        intervals = np.maximum(weights[:, None] + [-margin, margin], 0)
+        intervals[0] = 1.0
+        return Estimate(names, weights, intervals, status, reason)
+
+    @property
+    def settled(self) -> bool:
+        return self._hops_to_movement >= self._far
+
+    @property
+    def _far(self) -> int:
+        """More hops than any path has, whoever has left."""
+        return self.graph.agents
+
+    def _one_further(self, hops: list[float]) -> float:
+        return min(min(hops, default=self._far) + 1, self._far)
+
+    def _error(self, neighbours: list[Array]) -> float:
+        """How far x is from the own equations, or from a neighbour's x."""
+        solution = self._state[0, :, 0]
+        gaps = [solution - other[0, :, 0] for other in neighbours]
+        residual = self._equations @ np.append(1.0, solution)
+        return float(np.abs(np.concatenate([residual, *gaps])).max(initial=0))
+
+    def _stack_equations(self) -> None:
+        none = np.empty((0, len(self.task.cost.names)))
+        self._equations = equations = np.vstack([none, *self._constraints.values()])
+        self._hops_to_movement = 0
+        self.prepare(equations[:, 1:], -equations[:, :1] * [1.0, 0.0])
