@@ -1,0 +1,55 @@
+"""Demonstrations for the consensus tests: the vertical arm, Euler at 0.05 s."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from arm_io.task_file import make_task
+from arm_model.motion import Motion
+from ioc_agents.planning.planner import plan
+from ioc_agents.segments import make_segments
+
+WEIGHTS = np.array([1.0, 20.0, 10.0, 5.0, 3.0])
+CONTENT = {
+    "robot": "two_link",
+    "reference": {"goal": [np.pi / 2, 0]},
+    "integrator": "euler",
+    "step": 0.05,
+    "cost": [
+        {"feature": "torque", "shared": True},
+        {"feature": "position"},
+        {"feature": "velocity"},
+    ],
+}
+TASK = make_task(CONTENT)
+
+
+@cache
+def exact_motion(index):
+    start = np.random.default_rng(index).uniform(-1.5, 1.5, 4)
+    return replace(plan(TASK.with_weights(WEIGHTS), start, 3.0).motion, reference=None, label="")
+
+
+def motions(count, noise=0.0, positions_only=False, seed=0):
+    random = np.random.default_rng(seed)
+    made = []
+    for motion in map(exact_motion, range(count)):
+        channels = (motion.position, motion.velocity, motion.effort)[: 1 if positions_only else 3]
+        made.append(Motion(motion.time, *(x + random.normal(0, noise, x.shape) for x in channels)))
+    return made
+
+
+def segments(*arguments, **options):
+    return make_segments(TASK, motions(*arguments, **options))
+
+
+def short_segments(count):
+    """Three steps each, which is too few for one segment to tell the weights."""
+    wholes = segments(-(-count // 5))
+    return [whole.piece(first, first + 3) for whole in wholes for first in range(0, 50, 10)][:count]
+
+
+def worst_error(estimates, weights):
+    """The largest relative error of any weight of any agent."""
+    return max(np.abs(np.array(estimate.weights) / weights - 1).max() for estimate in estimates)
