@@ -12,10 +12,11 @@ class NewtonSystem:
 
     Args:
         hessian: (N + 1, 3n, 3n).
+        diagonal: (N + 1, 3n), which is added to it.
         jacobian: (N, 2n, 3n), the [A, B].
     """
 
-    def __init__(self, hessian: Array, jacobian: Array) -> None:
+    def __init__(self, hessian: Array, diagonal: Array, jacobian: Array) -> None:
         count, states, size = len(hessian), *jacobian.shape[1:]
         block = states + size  # unknowns in order: λ_0, d_0, λ_1, d_1, …
         self._states, self._width = states, block - 1
@@ -31,6 +32,7 @@ class NewtonSystem:
         blocks(block, states, jacobian.shape)[:] = jacobian
         blocks(states, block, (count - 1, size, states))[:] = jacobian.swapaxes(1, 2)
         columns = band.reshape(count, block, -1)
+        columns[:, states:, 2 * self._width] += diagonal
         columns[:, :states, 2 * self._width + states] = -1
         columns[:, states : 2 * states, 2 * self._width - states] = -1
         self._factor, self._pivots, _ = dgbtrf(band.T, self._width, self._width, overwrite_ab=True)

@@ -12,9 +12,9 @@ from arm_model.limits import Bounds, check_reference
 from arm_model.motion import Motion
 from arm_model.task import Task
 from ioc_agents.planning import starts
-from ioc_agents.planning.interior_point import Iterate, optimise
+from ioc_agents.planning.interior_point import optimise
 from ioc_agents.planning.limits import plan_bounds, touched_limits
-from ioc_agents.planning.problem import Problem
+from ioc_agents.planning.problem import Iterate, Problem
 
 MOST_WORK = 2_000_000  # steps × joints²
 USUAL_STEPS = (0.01, 0.005, 0.002, 0.001)

@@ -105,6 +105,22 @@ class Evaluation:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    """Rows z, with the multipliers of the dynamics (costates) and of the bounds (duals).
+
+    Attributes:
+        slacks: The distance to each bound, kept apart from z because it gets below z's rounding.
+        error: The Newton decrement of the step that led here, as a share of the cost.
+    """
+
+    at: Evaluation
+    costates: Array
+    slacks: Array
+    duals: Array
+    error: float = np.inf
+
+
 def _final_components(task: Task) -> Array:
     """1 for each residual that the final state pays for: under Euler, those free of the torque."""
     n = task.arm.dof

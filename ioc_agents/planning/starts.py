@@ -7,8 +7,7 @@ import numpy as np
 from arm_model import batch
 from arm_model.arrays import Array
 from arm_model.references import Goal, Reference
-from ioc_agents.planning.interior_point import Iterate
-from ioc_agents.planning.problem import Problem
+from ioc_agents.planning.problem import Iterate, Problem
 
 
 def guesses(problem: Problem) -> Iterator[Iterate]:
