@@ -41,9 +41,10 @@ class Ticks:
                 f"the controller tracks {', '.join(names)}, but not '{absent[0]}'; "
                 "use the task that the controller ran"
             )
-        columns = [list(names).index(joint) for joint in joints]
+        same = tuple(names) == tuple(joints)
+        columns: Any = slice(None) if same else [list(names).index(joint) for joint in joints]
         scalars = (np.asarray(values[name], dtype=float) for name in _SCALARS)
-        vectors = (np.asarray(values[name], dtype=float)[:, columns] for name in _VECTORS)
+        vectors = (np.asarray(values[name], dtype=float)[:, columns] for name in VECTORS)
         return cls(*scalars, *vectors)
 
     def rows(self, index: Any) -> "Ticks":
@@ -58,7 +59,7 @@ class Ticks:
 
 
 FIELDS = tuple(field.name for field in fields(Ticks))
-_SCALARS, _VECTORS = FIELDS[:2], FIELDS[2:]
+_SCALARS, VECTORS = FIELDS[:2], FIELDS[2:]
 
 
 class LoggedReference(Reference):
@@ -94,7 +95,7 @@ def stretches(ticks: Ticks, notes: Notes, label: str = "") -> list[Motion]:
 
     Their effort is torque + disturbance, which is what the model feels.
     """
-    finite = np.all([np.isfinite(getattr(ticks, name)).all(axis=1) for name in _VECTORS], axis=0)
+    finite = np.all([np.isfinite(getattr(ticks, name)).all(axis=1) for name in VECTORS], axis=0)
     # Of two answers to one state, the arm was left with the later.
     usable = finite & np.isfinite(ticks.time) & (np.diff(ticks.time, append=np.inf) != 0)
     ticks = ticks if usable.all() else ticks.rows(usable)
@@ -151,7 +152,7 @@ class Collector:
         ):
             finished = self.flush()
         if message.demonstration and self.wanted(message.demonstration):
-            whole = all(len(getattr(message, name)) == len(message.name) for name in _VECTORS)
+            whole = all(len(getattr(message, name)) == len(message.name) for name in VECTORS)
             if whole and set(self.joints) <= set(message.name):
                 self._messages.append(message)
             else:

@@ -1,0 +1,104 @@
+"""Splitting a log wherever the arm cannot have come from the row before, and unwrapping angles."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from arm_io.cleaning.grid import typical_step
+from arm_io.cleaning.signals import large_steps, noise_level, steps_at
+from arm_io.joint_log import JointLog, slices
+from arm_io.notes import Notes
+from arm_model.arm import Arm
+from arm_model.arrays import Array
+from arm_model.errors import InputError
+from arm_model.references import Reference
+
+TURN = 2 * math.pi
+SMALLEST_JUMP = 0.02
+# After a longer pause nothing says how often a joint has turned.
+LONGEST_PAUSE = 1.0
+
+
+def without_strays(log: JointLog, rotary: Any, notes: Notes) -> JointLog:
+    """Drop single rows that lie far off both their neighbours: glitches, or a second publisher."""
+    if len(log) < 5:
+        return log
+    q = log.position
+    least = SMALLEST_JUMP + 10 * np.minimum(noise_level(q), noise_level(q[::2]))
+    rows = large_steps(q, least)
+    rows = rows[rows > 0]
+    there, back = (_short_way(steps_at(q, rows + shift), rotary) for shift in (-1, 0))
+    far = np.minimum(np.abs(there), np.abs(back)) > least + 5 * np.abs(there + back)
+    around = np.minimum(*(np.abs(steps_at(q, rows + shift)) for shift in (-2, 1)))
+    alone = far & (5 * around < np.abs(back))
+    if far.any(axis=1).sum() > 0.3 * len(log):
+        raise InputError(
+            "the positions leap back and forth from row to row, as when two publishers send the "
+            "same joints; stop one of them (often joint_state_publisher) and record again"
+        )
+    stray = np.zeros(len(log), dtype=bool)
+    stray[rows[alone.any(axis=1)]] = True
+    notes.add("stray samples left out (glitches, or a second publisher): {count}", stray.sum())
+    return log.without(stray)
+
+
+def unbroken(log: JointLog, rotary: Any, notes: Notes) -> list[JointLog]:
+    """Split where time starts again or pauses for long, and where the position jumps."""
+    if len(log) < 3:
+        return [log]
+    step, waits = typical_step(log.time), np.diff(log.time)
+    restarts = np.flatnonzero(waits < -3 * step)
+    pauses = np.flatnonzero(waits > max(LONGEST_PAUSE, 20 * step))
+    notes.add("cut where time goes back: {count}", len(restarts))
+    notes.add("cut at gaps in time: {count}", len(pauses))
+
+    least = SMALLEST_JUMP + 10 * noise_level(log.position)
+    rows = np.setdiff1d(large_steps(log.position, least), np.concatenate([restarts, pauses]))
+    moves = [np.abs(_short_way(steps_at(log.position, rows + d), rotary)) for d in range(-2, 3)]
+    usual = np.sort(moves, axis=0)[-2]
+    if log.velocity is not None:
+        speed = np.fmax(np.abs(log.velocity[rows]), np.abs(log.velocity[rows + 1]))
+        usual = np.fmax(usual, 0.5 * step * speed)
+    steps = np.maximum(waits[rows] / (step or np.inf), 1)[:, None]
+    leaps = rows[(moves[2] > least + (3 + steps) * usual).any(axis=1)]
+    notes.add("cut where the position jumps: {count}", np.sum(waits[leaps] < 1.5 * step))
+    notes.add("cut at gaps in time: {count}", np.sum(waits[leaps] >= 1.5 * step))
+    starts = np.concatenate([restarts, pauses, leaps]) + 1
+    return [log.rows(piece) for piece in slices(len(log), starts)]
+
+
+def unwrapped(log: JointLog, arm: Arm, reference: Reference | None, notes: Notes) -> JointLog:
+    """Undo the wrapping of an unbroken log's angles, onto the turn that fits `reference`."""
+    position = log.position
+    rows = large_steps(position, np.where(arm.prismatic, np.inf, math.pi))
+    wraps = -np.round(steps_at(position, rows) / TURN) * ~arm.prismatic
+    if reference is not None:
+        tracked = reference.at(log.time[[0, -1]])[0]
+    for joint in np.flatnonzero(wraps.any(axis=0) | arm.continuous):
+        angle, wrapped = log.position[:, joint], wraps[:, joint].any()
+        turns = np.concatenate([[0.0], np.cumsum(wraps[:, joint])])
+        if reference is not None:
+            errors = angle[[0, -1]] + TURN * turns[[0, -1]] - tracked[:, joint]
+            shift = -round(errors[1] / TURN)
+            first, last = np.abs(errors + TURN * shift)
+            # Without a wrap in sight, only angles that could be wrapped and that head for the
+            # reference's other turn are moved; an error past π is otherwise meant.
+            if shift and (wrapped or (_within_a_turn(angle) and last < max(first, 0.5))):
+                turns += shift
+        if turns.any():
+            notes.add(f"joint '{arm.joints[joint]}' was wrapped to one turn, and is unwrapped")
+            position = position.copy() if position is log.position else position
+            position[:, joint] += TURN * np.repeat(turns, np.diff([-1, *rows, len(log) - 1]))
+    return replace(log, position=position)
+
+
+def _within_a_turn(angle: Array) -> bool:
+    low, high, slack = angle.min(), angle.max(), 0.01
+    return bool(max(-low, high) <= math.pi + slack or (low >= -slack and high <= TURN + slack))
+
+
+def _short_way(change: Array, rotary: Any) -> Array:
+    short: Array = change - TURN * np.round(change / TURN) * rotary
+    return short

@@ -1,0 +1,81 @@
+"""The steps of cleaning, in their order."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from arm_io.cleaning import continuity, units
+from arm_io.cleaning.channels import complete
+from arm_io.cleaning.clock import in_order
+from arm_io.cleaning.effort import checked_effort
+from arm_io.cleaning.publishers import gather
+from arm_io.cleaning.spacing import evenly_spaced
+from arm_io.joint_log import JointLog
+from arm_io.notes import Notes
+from arm_io.source import Source
+from arm_model.arm import Arm
+from arm_model.errors import InputError
+from arm_model.motion import Motion
+from arm_model.references import Reference
+
+# Whether channels agree is judged from a few of the liveliest stretches, each of this many rows.
+SAMPLE_ROWS = 3000
+SAMPLE_STRETCHES = 8
+TOO_SHORT = "it has no two samples in a row; record a longer motion, with a time for each sample"
+
+
+def clean(
+    source: Source,
+    topic: str,
+    joints: Sequence[str],
+    notes: Notes,
+    arm: Arm | None = None,
+    reference: Reference | None = None,
+) -> list[Motion]:
+    """The evenly spaced stretches of a topic, between its gaps and jumps.
+
+    Without an arm, only what needs no model is checked.
+    """
+
+    def sample(log: JointLog) -> list[JointLog]:
+        with suppress(InputError):
+            return _liveliest(_stretches(log, arm, None, Notes()))
+        return []
+
+    log = in_order(gather(source.joint_logs(topic, joints), joints, notes), notes)
+    if arm is not None:
+        log = units.in_radians(log, arm, reference, sample, notes)
+    stretches = _stretches(log, arm, reference, notes)
+    if not stretches:
+        raise InputError(TOO_SHORT)
+    stretches = units.checked_velocity(stretches, _liveliest(stretches), joints, notes)
+    if arm is not None:
+        units.note_limits(max(stretches, key=len), arm, notes)
+        stretches = checked_effort(stretches, _liveliest(stretches), arm, notes)
+    return [Motion(s.time, s.position, s.velocity, s.effort) for s in stretches if len(s) > 1]
+
+
+def _stretches(
+    log: JointLog, arm: Arm | None, reference: Reference | None, notes: Notes
+) -> list[JointLog]:
+    rotary = True if arm is None else ~arm.prismatic
+    log = continuity.without_strays(log, rotary, notes)
+    pieces = [piece for piece in continuity.unbroken(log, rotary, notes) if len(piece) > 1]
+    if arm is not None:
+        pieces = [continuity.unwrapped(piece, arm, reference, notes) for piece in pieces]
+    pieces = complete(pieces, notes) if pieces else []
+    return [even for piece in pieces for even in evenly_spaced(piece, notes)]
+
+
+def _liveliest(logs: Sequence[JointLog]) -> list[JointLog]:
+    parts = [
+        log.rows(slice(first, first + SAMPLE_ROWS))
+        for log in logs
+        for first in range(0, len(log) - 1, SAMPLE_ROWS)
+    ]
+
+    def liveliness(part: JointLog) -> float:
+        return float(np.ptp(part.position[:: len(part) // 30 + 1], axis=0).sum())
+
+    return sorted(parts, key=liveliness, reverse=True)[:SAMPLE_STRETCHES]

@@ -1,0 +1,110 @@
+"""Cutting a recording into motions at rests, and where the torque jumps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from arm_io.cleaning.signals import block_means, column_span, jumps, noise_level
+from arm_io.joint_log import runs, slices
+from arm_io.notes import Notes
+from arm_io.ranges import clip
+from arm_model.arrays import Array
+from arm_model.motion import Motion
+
+SHORTEST_REST = 0.5
+# The most that a joint at rest drifts in that time, noise aside, in rad or m.
+LARGEST_DRIFT = 2e-3
+# A single move keeps the tail in which it settles, up to this many seconds.
+LONGEST_TAIL = 60.0
+BLOCK_TIME = 0.05
+
+
+def cut_at_torque_jumps(motions: Sequence[Motion], notes: Notes) -> list[Motion]:
+    """An optimal torque is continuous, so a lone jump marks a new reference, start or stop."""
+    pieces = []
+    for motion in motions:
+        starts = np.empty(0)
+        if motion.effort is not None and len(motion.time) > 8:
+            torque = motion.effort[:-1]
+            reach = int(np.clip(0.25 / motion.step, 3, 250))
+            starts = jumps(torque, 0.02 * column_span(torque) + 1e-9, reach)
+        notes.add("cut where the torque jumps, as at a jump of the reference: {count}", len(starts))
+        pieces += [clip(motion, rows) for rows in slices(len(motion.time), starts)]
+    return [piece for piece in pieces if len(piece.time) > 1]
+
+
+def cut_at_rests(motions: Sequence[Motion], notes: Notes) -> list[Motion]:
+    """The moves between rests. If nothing moves, the motions stay as they are."""
+    blocks = [_Blocks(motion) for motion in motions]
+    if not blocks:
+        return []
+    fastest = max(block.drift.max(initial=0) for block in blocks)
+    noise = 8 * np.max([block.noise for block in blocks], axis=0)
+    tolerance = np.maximum(noise, min(LARGEST_DRIFT, 0.005 * fastest) + 1e-12)
+    if not any((block.drift > 10 * tolerance).any() for block in blocks):
+        return list(motions)
+    moves = []
+    for motion, block in zip(motions, blocks, strict=True):
+        found = block.moves(tolerance)
+        if found != [slice(0, len(motion.time))]:
+            notes.add("rests were left out")
+        moves += [clip(motion, rows) for rows in found]
+    return moves
+
+
+class _Blocks:
+    """A motion's positions, averaged over short blocks to quieten noise.
+
+    Attributes:
+        drift: How far each joint ranges in the `SHORTEST_REST` that starts at each block.
+    """
+
+    def __init__(self, motion: Motion) -> None:
+        self.motion = motion
+        self.size = int(np.clip(BLOCK_TIME / motion.step + 1e-6, 1, len(motion.time)))
+        self.means = block_means(motion.position, self.size)
+        self.noise = noise_level(motion.position) / np.sqrt(self.size)
+        self.duration = self.size * motion.step
+        self.width = max(round(SHORTEST_REST / self.duration), 3) + 1
+        self.drift: Array = np.empty((0, self.means.shape[1]))
+        if len(self.means) >= self.width:
+            self.drift = np.ptp(sliding_window_view(self.means, self.width, axis=0), axis=2)
+
+    def moves(self, tolerance: Array) -> list[slice]:
+        """The rows of each move. A cut errs into the move, where the arm is surely under way."""
+        count, rows = len(self.means), len(self.motion.time)
+        resting = np.zeros(count, dtype=bool)
+        for still in runs((self.drift <= tolerance).all(axis=1)):
+            resting[still.start : still.stop + self.width - 1] = True
+        if not resting.any():
+            return [slice(0, rows)]
+        found = [
+            move
+            for move in runs(~resting)
+            if (
+                np.ptp(self.means[max(move.start - 1, 0) : move.stop + 1], axis=0) > 4 * tolerance
+            ).any()
+        ]
+        if len(found) == 1 and self._settles(found[0].stop, tolerance):
+            found = [slice(found[0].start, count)]
+        margin = self.size - 1
+        return [
+            slice(
+                move.start and move.start * self.size + margin,
+                rows if move.stop == count else move.stop * self.size - margin,
+            )
+            for move in found
+        ]
+
+    def _settles(self, end: int, tolerance: Array) -> bool:
+        """Whether the rest after block `end` is the move's own tail rather than a stop."""
+        tail = self.means[end + 1 :]
+        if (
+            not len(tail)
+            or len(tail) * self.duration > LONGEST_TAIL
+            or not np.ptp(tail, axis=0).any()
+        ):
+            return False
+        last_step = np.abs(self.means[end] - self.means[max(end - 2, 0)]) / 2
+        return bool((last_step * self.width < 10 * tolerance).all())

@@ -1,0 +1,43 @@
+"""Smoothing noisy positions by as much as their noise calls for (Whittaker's smoother)."""
+
+import numpy as np
+from scipy.linalg import solveh_banded
+
+from arm_model.arrays import Array
+
+THIRD_DIFFERENCE = np.array([-1.0, 3.0, -3.0, 1.0])
+PENALTIES = 10.0 ** np.arange(-3, 13)
+# Cross-validation suits the positions. Their second derivative needs a heavier hand.
+EXTRA_PENALTY = 10.0
+TRIAL_ROWS = 20_000
+
+
+def smooth(values: Array) -> Array:
+    """Minimise |z − values|² + penalty·|Δ³z|² for each column. Columns without noise stay."""
+    result = values.copy()
+    if len(values) < 10:
+        return result
+    start = (len(values) - min(len(values), TRIAL_ROWS)) // 2
+    trial = values[start : start + TRIAL_ROWS]
+    best = np.argmin([_cross_validation(trial, penalty) for penalty in PENALTIES], axis=0)
+    for index in set(best.tolist()) - {0}:
+        columns = best == index
+        result[:, columns] -= _residual(values[:, columns], EXTRA_PENALTY * PENALTIES[index])
+    return result
+
+
+def _residual(values: Array, penalty: float) -> Array:
+    """values − z = Δ³ᵀ(Δ³Δ³ᵀ + I / penalty)⁻¹Δ³·values, whose matrix has constant diagonals."""
+    diagonals = np.correlate(THIRD_DIFFERENCE, THIRD_DIFFERENCE, "full")[:4]
+    diagonals[-1] += 1 / penalty
+    bands = np.repeat(diagonals[:, None], len(values) - 3, axis=1)
+    multipliers = solveh_banded(bands, np.diff(values, n=3, axis=0))
+    return -np.diff(np.pad(multipliers, ((3, 3), (0, 0))), n=3, axis=0)
+
+
+def _cross_validation(values: Array, penalty: float) -> Array:
+    """The generalised cross-validation score, with the eigenvalues of an endless series."""
+    frequencies = np.linspace(0, np.pi, len(values) - 1)[1:-1]
+    damping = penalty * (2 - 2 * np.cos(frequencies)) ** 3
+    score: Array = np.sum(_residual(values, penalty) ** 2, axis=0)
+    return score / float(np.sum(damping / (1 + damping))) ** 2

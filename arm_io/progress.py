@@ -1,0 +1,12 @@
+"""The progress bar of long reads."""
+
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress_bar(name: str, total: int, unit: str) -> Any:
+    """A bar on standard error that shows after half a second, and only in a terminal."""
+    return tqdm(
+        desc=name, total=total, unit=unit, unit_scale=True, delay=0.5, leave=False, disable=None
+    )

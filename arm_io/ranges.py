@@ -1,0 +1,45 @@
+"""Time ranges that the user picks from a recording."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from arm_model import inputs
+from arm_model.errors import InputError
+from arm_model.motion import Motion
+
+Range = tuple[float, float]
+
+
+def parse_range(text: str) -> Range:
+    """Read `START:END` in seconds; either may be left out."""
+    with inputs.within(f"range '{text}'"):
+        start, colon, end = (part.strip() for part in text.partition(":"))
+        if not colon:
+            raise InputError("write it as START:END in seconds, like 2:5.5")
+        span = inputs.number(start) if start else -math.inf, inputs.number(end) if end else math.inf
+        if span[0] >= span[1]:
+            raise InputError("it must end after it starts")
+    return span
+
+
+def clip(motion: Motion, rows: slice) -> Motion:
+    """Some of a motion's rows."""
+    return replace(
+        motion,
+        time=motion.time[rows],
+        position=motion.position[rows],
+        velocity=None if motion.velocity is None else motion.velocity[rows],
+        effort=None if motion.effort is None else motion.effort[rows],
+    )
+
+
+def select(motions: Sequence[Motion], span: Range) -> list[Motion]:
+    """The parts of `motions` that lie in a range, both ends included."""
+    parts = []
+    for motion in motions:
+        slack = 1e-3 * motion.step
+        first, last = motion.time.searchsorted([span[0] - slack, span[1] + slack])
+        if last - first > 1:
+            parts.append(clip(motion, slice(first, last)))
+    return parts

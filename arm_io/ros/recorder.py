@@ -1,0 +1,151 @@
+"""The recorder node: `python -m arm_io.ros.recorder --ros-args -p out:=FOLDER`."""
+
+import re
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+
+from arm_io import topics
+from arm_io.recorder import Recorder
+from arm_io.recorder_parameters import PARAMETERS
+from arm_io.ros import process
+from arm_io.ros.definitions import describe
+from arm_io.ros.parameters import declare
+from arm_io.ros.taps import Tap
+from arm_io.source import JOINT_STATE, TRACKING
+from arm_model.errors import ArmLearningError, InputError
+
+POLL_INTERVAL = 0.05
+DISCOVERY_INTERVAL = 0.25
+# After a signal, messages that are under way get this long to arrive.
+DRAIN_TIME = 0.25
+KNOWN_TYPES = {
+    topics.JOINT_STATES: JOINT_STATE,
+    topics.COMMANDS: "std_msgs/msg/Float64MultiArray",
+    topics.JOINT_TRAJECTORY: "trajectory_msgs/msg/JointTrajectory",
+    topics.ROBOT_DESCRIPTION: "std_msgs/msg/String",
+    topics.DIAGNOSTICS: "diagnostic_msgs/msg/DiagnosticArray",
+    topics.TRACKING: TRACKING,
+    topics.CRITIC: "arm_learning/msg/CriticState",
+}
+AGENT_TYPES = {
+    topics.consensus: "arm_learning/msg/Consensus",
+    topics.estimate: "arm_learning/msg/Estimate",
+}
+
+
+class RecorderNode(Node, process.Stoppable):
+    """Subscribes to the topics that it knows at once, and to others when they appear."""
+
+    def __init__(self) -> None:
+        super().__init__("recorder")
+        settings = declare(self, PARAMETERS)
+        if not settings.out:
+            raise InputError("parameter 'out' is empty; name a new folder for the bag")
+        known = KNOWN_TYPES | {
+            name(agent): kind
+            for agent in range(settings.agents)
+            for name, kind in AGENT_TYPES.items()
+        }
+        self._asked = [*self._resolved(settings.topics), *self._resolved(settings.extra_topics)]
+        self._ours = not settings.topics
+        self._listener = Node(
+            f"{self.get_name()}_topics",
+            namespace=self.get_namespace(),
+            use_global_arguments=False,
+            enable_rosout=False,
+            start_parameter_services=False,
+        )
+        self._recorder = Recorder(Path(settings.out).expanduser())
+        self._taps: dict[str, Tap] = {}
+        self._publishers: dict[str, set[bytes]] = {}
+        for name, kind in known.items():
+            topic = self.resolve_topic_name(name)
+            if (self._ours or topic in self._asked) and (tap := self._tap(topic, kind)):
+                tap.subscribe(reliable=True, latched=name == topics.ROBOT_DESCRIPTION)
+        self._end = time.monotonic() + (settings.duration or float("inf"))
+        self._discovered = 0.0
+        self.create_timer(POLL_INTERVAL, self._poll, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def on_stop_request(self) -> None:
+        self._end = min(self._end, time.monotonic() + DRAIN_TIME)
+
+    def destroy_node(self) -> None:
+        self._listener.destroy_node()
+        super().destroy_node()
+
+    def _poll(self) -> None:
+        if self.exit_status is not None:
+            return
+        now = time.monotonic()
+        try:
+            arrivals = [arrival for tap in self._taps.values() for arrival in tap.take()]
+            heard = {arrival.topic for arrival in arrivals}
+            if now - self._discovered >= DISCOVERY_INTERVAL or heard - set(self._publishers):
+                self._discovered = now
+                self._discover(heard)
+            self._recorder.write(arrivals)
+            if now >= self._end:
+                self._finish()
+        except OSError as error:
+            raise ArmLearningError(
+                f"{self._recorder.bag.folder}: cannot write on ({error.strerror}); "
+                "the bag holds what came before"
+            ) from error
+
+    def _discover(self, heard: set[str]) -> None:
+        agents = re.escape(self.get_namespace().rstrip("/")) + r"/agent_\d+/\w+"
+        for topic, kinds in self.get_topic_names_and_types():
+            wanted = topic in self._asked or (self._ours and re.fullmatch(agents, topic))
+            if wanted and topic not in self._taps:
+                self._tap(topic, kinds[0])
+        for topic, tap in self._taps.items():
+            everyone = self.get_publishers_info_by_topic(topic)
+            publishers = [info for info in everyone if info.topic_type == tap.kind]
+            for other in {info.topic_type for info in everyone} - {tap.kind}:
+                self._recorder.cannot_record(f"{topic} ({other})", f"{tap.kind} is expected there")
+            for info in publishers:
+                tap.match(info.qos_profile)
+            known = self._publishers.get(topic, set())
+            met = known | {bytes(info.endpoint_gid) for info in publishers}
+            if met != known or (topic in heard and topic not in self._publishers):
+                self._publishers[topic] = met
+                self._recorder.found(describe(topic, tap.kind, publishers), max(len(met), 1))
+
+    def _tap(self, topic: str, kind: str) -> Tap | None:
+        try:
+            self._taps[topic] = Tap(self._listener, topic, kind)
+        except ImportError:
+            self._recorder.cannot_record(topic, f"its type {kind} is not installed")
+        return self._taps.get(topic)
+
+    def _finish(self) -> None:
+        for topic in self._asked:
+            if topic not in self._publishers:
+                self._recorder.cannot_record(topic, "nothing published it")
+        print(self._recorder.close(), flush=True)
+        self.exit_status = 0
+
+    def _resolved(self, names: str) -> list[str]:
+        resolved = []
+        for name in filter(None, map(str.strip, names.split(","))):
+            try:
+                resolved.append(self.resolve_topic_name(name))
+            except RuntimeError as error:
+                raise InputError(
+                    f"'{name}' is no valid topic name; use letters, digits, _ and /"
+                ) from error
+        return resolved
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Record until a signal arrives."""
+    return process.run(lambda: [RecorderNode()], argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,37 @@
+"""What bags and CSV files have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from arm_io.joint_log import JointLog
+
+JOINT_STATE = "sensor_msgs/msg/JointState"
+TRACKING = "arm_learning/msg/Tracking"
+# The key under which our recorder leaves, in metadata.yaml, what it knows to be missing.
+LOSSES_KEY = "arm_learning_losses"
+
+
+@dataclass
+class Topic:
+    """A message type, spelt as in ROS 2, and how many messages a recording has of it."""
+
+    type: str
+    messages: int = 0
+
+
+class Source(ABC):
+    """An open recording."""
+
+    topics: dict[str, Topic]
+
+    @abstractmethod
+    def joint_logs(self, topic: str, joints: Sequence[str] = ()) -> list[JointLog]:
+        """A topic's joint states, with a log for each publisher that can be told apart.
+
+        Given `joints`, the others may be left out.
+        """
+
+    def joint_names(self, topic: str) -> list[str]:
+        """The joints on a topic."""
+        return list(dict.fromkeys(name for log in self.joint_logs(topic) for name in log.joints))

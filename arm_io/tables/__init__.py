@@ -1,0 +1,1 @@
+"""Reading CSV files, as programs and spreadsheets save them."""
