@@ -28,6 +28,21 @@ if(NOT ARM_LEARNING_WHEEL)
   endforeach()
 endif()
 
+function(install_node name module)
+  set(script "${CMAKE_CURRENT_BINARY_DIR}/scripts/${name}")
+  file(WRITE "${script}" "#!/usr/bin/env python3\nfrom ${module} import main\n\nraise SystemExit(main())\n")
+  install(PROGRAMS "${script}" DESTINATION lib/${PROJECT_NAME})
+endfunction()
+
+install_node(arm-learning arm_cli.main)
+install_node(arm_sim arm_sim.node)
+install_node(adp_controller adp_controller.nodes.controller)
+install_node(guard adp_controller.nodes.guard)
+install_node(ioc_agents ioc_agents.node)
+install_node(recorder arm_io.ros.recorder)
+install_node(demo_monitor arm_cli.system.demo_monitor)
+install_node(console arm_cli.system.console)
+
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
 
 ament_export_dependencies(rosidl_default_runtime)

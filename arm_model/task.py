@@ -36,6 +36,10 @@ KEYS = (
 )
 
 
+class DescriptionNeededError(InputError):
+    """The task takes its URDF from a topic, and none was given."""
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """A checked task file.
@@ -172,7 +176,7 @@ def _parse_arm(entries: dict[str, Any], urdf: str | None) -> Arm:
         if urdf is not None:
             return Arm(urdf, joints, **physics)
         if entries["robot"] == FROM_TOPIC:
-            raise InputError(f"`{FROM_TOPIC}` needs a running driver; here, give a URDF file")
+            raise DescriptionNeededError(f"`{FROM_TOPIC}` needs a driver; here, give a URDF file")
         arguments = {
             str(key): str(value).lower() if isinstance(value, bool) else str(value)
             for key, value in arguments.items()

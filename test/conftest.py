@@ -29,3 +29,14 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data is not beside the checkout")
     return folder
+
+
+@pytest.fixture
+def probe(tmp_path):
+    """A ROS node that starts processes, watches them, and ends them after the test."""
+    pytest.importorskip("rclpy")
+    from ros_tools import Probe
+
+    probe = Probe(tmp_path)
+    yield probe
+    probe.close()

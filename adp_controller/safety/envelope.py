@@ -12,19 +12,23 @@ POSITION_MARGIN = 0.05
 SPEED_SHARE = 0.9
 # Seconds from a state to the first effect of braking.
 REACTION_TIME = 0.03
-# Share of the torque limit that may go into a push against something, beyond errors in gravity.
-CONTACT_SHARE = 0.25
+# Seconds for which the torque from outside may exceed what errors in the model can explain.
+CONTACT_TIME = 0.5
 
 
 class Envelope:
     """Says when the arm must stop: near a limit, far from its reference, or against an obstacle.
 
+    Args:
+        contact: The disturbance that no error in the model explains.
+
     Attributes:
         bounds: What a reference must keep to, so that tracking it does not leave the envelope.
     """
 
-    def __init__(self, arm: Arm, limits: Limits) -> None:
+    def __init__(self, arm: Arm, limits: Limits, contact: Array) -> None:
         self._arm = arm
+        self._contact, self._pushed = 0.98 * contact, np.zeros(arm.dof)
         self._limits = limits
         self._margin = np.minimum(POSITION_MARGIN, 0.05 * (arm.upper_limit - arm.lower_limit))
         self._lower, self._upper = arm.lower_limit + self._margin, arm.upper_limit - self._margin
@@ -33,6 +37,7 @@ class Envelope:
 
     def admit(self, position: Array) -> None:
         """Let an arm that starts inside a margin stay there, or leave it inwards."""
+        self._pushed[:] = 0
         self._lower = np.minimum(self.bounds.lower, position - self._margin / 2)
         self._upper = np.maximum(self.bounds.upper, position + self._margin / 2)
 
@@ -44,12 +49,12 @@ class Envelope:
         braking = braking_time(arm, limits, position, velocity)
         rest = position + velocity * (REACTION_TIME + braking / 2)
         error = position - reference
-        contact = CONTACT_SHARE * limits.torque + 0.5 * np.abs(arm.gravity(position))
+        self._pushed = (self._pushed + limits.period) * (np.abs(disturbance) > self._contact)
         checks = (
             (np.abs(velocity) > self._speed, velocity, "nears its speed limit, at"),
             ((rest < self._lower) | (rest > self._upper), position, "nears its position limit, at"),
             (np.abs(error) > limits.tracking_error, error, "is past its tracking error bound, at"),
-            (np.abs(disturbance) > contact, disturbance, "is blocked or pushed, by a torque of"),
+            (self._pushed > CONTACT_TIME, disturbance, "is blocked or pushed, by a torque of"),
         )
         for failed, values, text in checks:
             if failed.any():

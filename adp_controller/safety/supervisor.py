@@ -64,6 +64,10 @@ class Supervisor:
         if self.stop is None:
             self.stop = DampedStop(self.arm, self.limits, *self._trusted, self.disturbance)
 
+    def law_failed(self, error: Exception) -> None:
+        """Whatever the law does wrong, the arm must stop."""
+        self.hold(f"the control law failed: {type(error).__name__}: {error}")
+
     def take_over(self, command: Array, fault: str) -> None:
         """Hold an arm that something else left with `command`."""
         self.output.resume(command, self._trusted[0])
@@ -92,8 +96,8 @@ class Supervisor:
             else:
                 try:
                     return self.output.limit(self.law(stamp, q, v), q, wall_time)
-                except Exception as error:  # whatever the law does wrong, the arm must stop
-                    self.hold(f"the control law failed: {type(error).__name__}: {error}")
+                except Exception as error:
+                    self.law_failed(error)
         period = self.limits.period
         elapsed = stamp - last_stamp
         return self._brake(q, v, elapsed if 0 < elapsed < 5 * period else period, wall_time)

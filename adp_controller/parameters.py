@@ -1,0 +1,32 @@
+"""The parameters of the controller and the guard."""
+
+from arm_io.parameters import Parameter
+from arm_model.task import LAWS
+
+GUARD_PARAMETERS = (
+    Parameter("task", "", "The task file."),
+    Parameter("profile", "", "The driver's profile: a file, or the name of a shipped one."),
+)
+
+CONTROLLER_PARAMETERS = (
+    *GUARD_PARAMETERS,
+    Parameter(
+        "simulator",
+        "none",
+        "Drive our simulator instead of a profile's driver: start at once, without guard or envelope.",
+        choices=("none", "lockstep", "realtime"),
+    ),
+    Parameter(
+        "law",
+        "task",
+        "The control law. `task` takes the task file's, but on a driver never the paper's.",
+        choices=("task", *LAWS),
+    ),
+    Parameter("activate", False, "Activate once, as soon as that is allowed."),
+    Parameter("guard", True, "Refuse to track without a guard."),
+    Parameter(
+        "excitation", 0, "How many displacements to return from, for the agents.", (0, 100_000)
+    ),
+    Parameter("seed", 0, "Seeds the displacements.", (0, 2**31 - 1)),
+    Parameter("listeners", 0, "Subscribers of `tracking` that `activate` waits for.", (0, 1000)),
+)

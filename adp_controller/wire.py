@@ -1,0 +1,125 @@
+"""The three messages of every tick as CDR bytes, which takes half the time of message objects."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from rosbags.typesys import Stores, get_typestore
+
+from arm_model.arrays import Array
+
+LITTLE_ENDIAN = b"\x00\x01\x00\x00"
+_STAMP = struct.Struct("<iI")
+_COUNT = struct.Struct("<I")
+_TYPES = get_typestore(Stores.ROS2_JAZZY)
+
+
+def decode(raw: bytes, kind: str) -> Any:
+    """A message from its bytes. Unlike rclpy's decoder, it lets other threads run meanwhile."""
+    # Not `deserialize_cdr`, which refuses the spare bytes that Fast DDS leaves after empty arrays.
+    definition = _TYPES.get_msgdef(kind)
+    read = definition.deserialize_cdr_le if raw[1] else definition.deserialize_cdr_be
+    return read(raw[4:], 0, definition.cls, _TYPES)[0]
+
+
+class StateReader:
+    """Reads our joints from sensor_msgs/JointState, in whatever order and company they come.
+
+    A driver sends the same names each time, so the places of our numbers are worked out once.
+
+    Attributes:
+        complaint: Why the last message that was passed over was of no use.
+    """
+
+    def __init__(self, joints: Sequence[str]) -> None:
+        self._joints = list(joints)
+        self.complaint = ""
+        self._last = b""
+        self._header, self._size = b"", -1
+        self._first = self._count = 0
+        self._index: Any = None
+
+    def read(self, raw: bytes) -> tuple[tuple[int, int], Array, Array] | None:
+        """The stamp's seconds and nanoseconds, position and velocity; None if any are missing."""
+        known = (
+            len(raw) == self._size
+            and raw.startswith(self._header, 12)
+            and raw.startswith(self._header[-4:], self._first + 4 * (self._count - 1))
+        )
+        if not known and not self._learn(raw):
+            return None
+        self._last = raw
+        values = np.frombuffer(raw, "<f8", self._count, self._first)[self._index]
+        return _STAMP.unpack_from(raw, 4), values[0], values[1]
+
+    def effort(self) -> Array:
+        """The effort in the last message read; NaN if it has none."""
+        state = decode(self._last, "sensor_msgs/msg/JointState")
+        whole = len(state.effort) == len(state.name)
+        return np.array(state.effort[self._index[0]] if whole else [np.nan] * len(self._joints))
+
+    def _learn(self, raw: bytes) -> bool:
+        state = decode(raw, "sensor_msgs/msg/JointState")
+        count = len(state.name)
+        if absent := [joint for joint in self._joints if joint not in state.name]:
+            self.complaint = f"they have joints {', '.join(state.name)}, but not '{absent[0]}'"
+        elif len(state.position) != count or len(state.velocity) != count:
+            self.complaint = "they lack positions or velocities"
+        elif raw[:2] != LITTLE_ENDIAN[:2]:
+            self.complaint = "they are not little-endian CDR"
+        else:
+            names = len(_strings([state.header.frame_id])) - 4 + len(_strings(state.name))
+            self._header, self._size = raw[12 : 12 + names + 4], len(raw)
+            self._first = 4 + -(-(8 + names + 4) // 8) * 8
+            self._count = 2 * count + 1  # the velocities' length takes the room of one number
+            columns = np.array([state.name.index(joint) for joint in self._joints])
+            self._index = np.array([columns, columns + count + 1])
+            return True
+        return False
+
+
+class CommandCodec:
+    """std_msgs/Float64MultiArray, in the driver's joint order."""
+
+    def __init__(self, joints: Sequence[str], driver_joints: Sequence[str]) -> None:
+        self._order = np.array([list(joints).index(joint) for joint in driver_joints])
+        self._header = LITTLE_ENDIAN + struct.pack("<III4x", 0, 0, len(joints))
+
+    def encode(self, command: Array) -> bytes:
+        """From the arm's order to the wire."""
+        return self._header + command[self._order].tobytes()
+
+    def decode(self, raw: bytes) -> Array | None:
+        """From the wire to the arm's order; None unless it is a finite number for each joint."""
+        message = decode(raw, "std_msgs/msg/Float64MultiArray")
+        if message.data.shape != self._order.shape or not np.isfinite(message.data).all():
+            return None
+        return np.array(message.data[np.argsort(self._order)], dtype=float)
+
+
+class TrackingEncoder:
+    """arm_learning/Tracking."""
+
+    _SCALARS = struct.Struct("<iIQdII")
+
+    def __init__(self, joints: Sequence[str]) -> None:
+        self._count = len(joints)
+        self._between = struct.pack("<I4x", len(joints))
+        self._names = _strings(joints)
+
+    def encode(
+        self, stamp: tuple[int, int], tick: int, time: float, demonstration: int, *vectors: Array
+    ) -> bytes:
+        """`vectors` are the message's arrays of numbers, in its order."""
+        scalars = self._SCALARS.pack(*stamp, tick, time, demonstration, self._count)
+        body = self._between.join([vector.tobytes() for vector in vectors])
+        return LITTLE_ENDIAN + scalars + body + self._names
+
+
+def _strings(texts: Sequence[str]) -> bytes:
+    """A sequence of strings, padded to four bytes."""
+    encoded = (text.encode() + b"\0" for text in texts)
+    return _COUNT.pack(len(texts)) + b"".join(
+        _COUNT.pack(len(text)) + text + bytes(-len(text) % 4) for text in encoded
+    )

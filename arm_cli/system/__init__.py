@@ -1,0 +1,1 @@
+"""The whole system as ROS 2 processes: which nodes, how they run, and what users see of them."""

@@ -1,0 +1,9 @@
+"""Simulator, controller, agents and recorder, in a namespace of their own."""
+
+from arm_cli.system import arguments
+from arm_cli.system.description import demo_namespace, demo_nodes
+from arm_cli.system.launching import launch_description
+
+
+def generate_launch_description():
+    return launch_description(arguments.DEMO, demo_nodes, demo_namespace())

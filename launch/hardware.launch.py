@@ -1,0 +1,9 @@
+"""Controller, guard, agents and recorder, on the topics of a driver that runs already."""
+
+from arm_cli.system import arguments
+from arm_cli.system.description import hardware_nodes
+from arm_cli.system.launching import launch_description
+
+
+def generate_launch_description():
+    return launch_description(arguments.HARDWARE, hardware_nodes)

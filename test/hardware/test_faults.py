@@ -1,0 +1,201 @@
+"""Each fault, on real DDS against the MuJoCo driver: a damped stop, a latch and a reason."""
+
+import signal
+import sys
+import time
+
+import numpy as np
+import pytest
+from hardware_rig import TWO_LINK, Rig
+from ros_tools import alive, descendants
+
+from arm_model.urdf import BUILT_IN
+
+pytestmark = pytest.mark.ros
+pytest.importorskip("mujoco")
+
+NAN = float("nan")
+
+
+def assert_latched(rig, reason):
+    rig.probe.until_reported(reason, timeout=10)
+    assert rig.probe.status["adp_controller"]["level"] == b"\x02"
+    assert not rig.transition("activate")
+
+
+def resume(rig):
+    """Clear the fault and track again, as a user would. Return when the arm was last at rest."""
+    rig.inject()
+    rig.probe.observe(1.0)
+    rested = time.monotonic()
+    assert rig.service("reset")
+    rig.probe.until_reported("holding the arm")
+    assert rig.transition("activate")
+    rig.probe.until_reported("tracking")
+    rig.run_ticks(1.5)
+    return rested
+
+
+def assert_each_stopped(rig, stops, travel=0.25):
+    rig.finish()
+    for began, rested in stops:
+        during = (rig.time > began) & (rig.time < rested)
+        assert np.abs(rig.position[during] - rig.position[during][0]).max() < travel
+        assert np.abs(rig.velocity[during][-50:]).max() < 0.05
+
+
+def test_bad_states_stop_the_arm(probe):
+    rig, stops = Rig(probe).run_until_moving(), []
+    for fault, reason in [
+        ({"silent": True}, "no state has arrived"),
+        ({"offset": [NAN, NAN]}, "joint 'shoulder' is NaN"),
+        ({"offset": [0.5, 0]}, "joint 'elbow' jumped by 0.5"),
+        ({"stamp_shift": -1.0}, "went back in time"),
+        ({"every": 5}, "too slowly"),
+    ]:
+        began = time.monotonic()
+        rig.inject(**fault)
+        assert_latched(rig, reason)
+        probe.observe(0.5)
+        stops.append((began, resume(rig)))
+    assert_each_stopped(rig, stops)
+
+
+def test_without_any_states_the_arm_is_braked_and_left_with_its_weight(probe):
+    rig = Rig(probe).run_until_moving()
+    rig.inject(silent=True)
+    assert_latched(rig, "no state has arrived")
+    probe.observe(2)
+    rig.finish().assert_held(rig.fault_times[-1])
+
+
+def test_a_blocked_or_pushed_arm_stops_without_winding_up(probe):
+    rig = Rig(probe, profile={"tracking_error_limit": 0.1}).run_until_moving()
+    rig.inject(blocked=True)
+    assert_latched(rig, "past its tracking error bound")
+    probe.observe(1)
+    stops = [(time.monotonic(), resume(rig))]
+    rig.inject(push=[0, 25])
+    assert_latched(rig, "fault: joint")
+    began = time.monotonic()
+    stops.append((began, resume(rig)))
+    assert_each_stopped(rig, stops, travel=0.1)
+    blocked = (rig.command_time > rig.fault_times[1]) & (rig.command_time < stops[0][0])
+    assert np.ptp(rig.torque[blocked][-300:], axis=0).max() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("upper", "speed", "reason"),
+    [(0.75, 10, "'elbow' nears its position limit"), (3, 1, "'elbow' nears its speed limit")],
+)
+def test_an_arm_that_is_driven_at_a_limit_stops_short_of_it(probe, upper, speed, reason):
+    urdf = probe.folder / "arm.urdf"
+    limits = f'lower="-3" upper="{upper}" effort="200"'
+    text = BUILT_IN["two_link"].read_text().replace("continuous", "revolute")
+    urdf.write_text(text.replace('effort="200"', limits))
+    profile = {"velocity_limit": speed, "tracking_error_limit": 2}
+    rig = Rig(probe, urdf=urdf, profile=profile).run_until_moving()
+    rig.inject(push=[14, 0])
+    assert_latched(rig, reason)
+    probe.observe(1.5)
+    rig.finish().assert_held(rig.fault_times[-1], travel=0.6)
+    assert rig.position[:, 1].max() < upper
+    assert np.abs(rig.velocity).max() < 1.05 * speed
+
+
+def test_the_stop_service_and_deactivation_hold_the_arm(probe):
+    rig = Rig(probe).run_until_moving()
+    began = time.monotonic()
+    assert rig.service("stop")
+    assert_latched(rig, "the stop service was called")
+    stops = [(began, resume(rig))]
+    began = time.monotonic()
+    assert rig.transition("deactivate")
+    probe.until_reported("holding the arm")
+    probe.observe(1)
+    assert_each_stopped(rig, [*stops, (began, time.monotonic())])
+
+
+BROKEN_LAW = """
+from adp_controller.controller import Controller
+from adp_controller.nodes.controller import main
+
+tick = Controller.tick
+Controller.tick = lambda self, time, q, v: tick(self, time, q, v) if time < 2 else {}
+raise SystemExit(main())
+"""
+
+
+@pytest.mark.parametrize(
+    ("bug", "reason"), [("1 / 0", "ZeroDivisionError"), ("q + 1e999", "finite")]
+)
+def test_a_failing_law_stops_the_arm(probe, bug, reason):
+    rig = Rig(probe)
+    files = {"task": rig.task, "profile": rig.profile}
+    probe.start_node("guard", **files)
+    probe.start_node("adp_controller", BROKEN_LAW.format(bug), activate=True, **files)
+    probe.until_reported("fault", timeout=120)
+    began = time.monotonic()
+    assert_latched(rig, reason)
+    probe.observe(1)
+    rig.finish().assert_held(began)
+
+
+def takeover_time(rig, since):
+    gaps = np.diff(rig.command_time)
+    silent = np.flatnonzero((gaps > 0.02) & (rig.command_time[1:] > since))[0]
+    return rig.command_time[silent + 1] - since
+
+
+def test_the_guard_takes_over_from_a_frozen_controller_which_then_yields(probe):
+    rig = Rig(probe).run_until_moving()
+    frozen = rig.signal("controller", signal.SIGSTOP)
+    probe.until_reported("the controller froze or died", "guard")
+    probe.observe(1)
+    woken = rig.signal("controller", signal.SIGCONT)
+    assert_latched(rig, "the guard has taken the arm")
+    rested = resume(rig)
+    assert probe.message("guard") == "watching"
+    assert_each_stopped(rig, [(frozen, rested)])
+    assert takeover_time(rig, frozen) < 0.05
+    commands, states = (((t > woken) & (t < rested)).sum() for t in (rig.command_time, rig.time))
+    assert commands <= states + 2  # one voice
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_the_guard_holds_the_arm_when_the_controller_is_gone(probe, number):
+    rig = Rig(probe).run_until_moving()
+    killed = rig.signal("controller", number)
+    probe.until_reported("holding the arm", "guard")
+    probe.observe(1.5)
+    assert rig.command.poll() is None
+    rig.finish().assert_held(killed)
+    assert rig.command_time[-1] > rig.time[-1] - 0.1
+    if number == signal.SIGKILL:
+        assert takeover_time(rig, killed) < 0.05
+    else:
+        assert "adp_controller: fault: asked to exit" in probe.reports
+
+
+def test_the_controller_holds_the_arm_when_the_guard_is_gone(probe):
+    rig = Rig(probe).run_until_moving()
+    rig.signal("guard", signal.SIGKILL)
+    assert_latched(rig, "the guard is gone")
+    began = time.monotonic()
+    probe.observe(1)
+    rig.finish().assert_held(began)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_ending_the_command_parks_the_arm_and_hands_it_over(probe, number):
+    flag = probe.folder / "handed over"
+    handover = [sys.executable, "-c", f"open({str(flag)!r}, 'w')"]
+    rig = Rig(probe, TWO_LINK, profile={"handover": handover}).run_until_moving()
+    nodes, began = descendants(rig.command.pid).values(), time.monotonic()
+    rig.command.send_signal(number)
+    probe.until(lambda: not any(map(alive, nodes)), 15)
+    probe.observe(1.5)
+    rig.finish().assert_held(began)
+    assert rig.command_time[-1] < rig.time[-1] - 1
+    assert flag.exists()
+    assert "adp_controller: fault: asked to exit" in probe.reports
