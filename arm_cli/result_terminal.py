@@ -23,9 +23,9 @@ def terminal_text(result: Result) -> str:
         table = _columns(header, rows[:MOST_AGENTS_LISTED])
         more = "\n(the others are in report.html)" if len(rows) > MOST_AGENTS_LISTED else ""
         parts.append(f"What each agent could tell alone:\n{table}{more}")
-        parts.append(f"Together, the agents agree to {team.disagreement:.1g}.")
+        parts.append(f"Together, the agents {words.agreement(team)}.")
     verdict = " ".join(
-        [f"{words.HEADLINES[result.status]} ({result.status}).", *words.explanation(result)]
+        [f"{result.status}: {words.HEADLINES[result.status]}.", *words.explanation(result)]
     )
     return "\n\n".join(
         [*parts, textwrap.fill(verdict, 100, break_long_words=False, break_on_hyphens=False)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arm_cli.result import Result
+from arm_cli.result import Result, Team
 from arm_model.arrays import Array
 from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE, Estimate
 
@@ -30,7 +30,7 @@ def explanation(result: Result) -> list[str]:
     if wide:
         text += f" Known only roughly, or too small to matter: {', '.join(wide)}."
     else:
-        text += f" With 95% confidence, each weight is within {percent(reach.max())} of its value."
+        text += f" With 95% confidence, each weight is right to {widest(estimate)}."
     if left_out := sum(report.discounted for report in estimate.segments):
         text += f" Discounted for fitting far worse than the rest: {counted(left_out, 'segment')}."
     return [text, "The weights are in task.yaml, ready for arm-learning plan and track."]
@@ -81,17 +81,29 @@ def agent_table(result: Result) -> tuple[list[str], list[list[str]]]:
     rows = []
     for number, agent in enumerate(team.agents if team else ()):
         alone, held = agent.alone, list(team.owners if team else ()).count(number)
-        reach, error = reaches(alone).max(), overall_error(alone.weights, target)
-        figures = [f"±{percent(reach)}", percent(error)] if np.isfinite(reach) else ["open", "-"]
-        rows.append([str(number), str(held), ALONE[alone.status], *figures])
+        error = (
+            percent(overall_error(alone.weights, target)) if alone.status != UNIDENTIFIABLE else "-"
+        )
+        rows.append([str(number), str(held), ALONE[alone.status], widest(alone), error])
     return header, rows
 
 
 def percent(share: float) -> str:
-    """A share to two digits, with bounds for what is past caring."""
+    """A share to two digits, with a bound for what is past caring."""
     if share < 1e-6:
-        return "0.0001%"
+        return "<0.0001%"
     return f"{100 * share:.2g}%" if share < 0.995 else f"{min(share, 99.99):.0%}"
+
+
+def widest(estimate: Estimate) -> str:
+    """The reach of the widest interval."""
+    reach = reaches(estimate).max()
+    return f"±{percent(max(reach, 1e-6))}" if reach < 10 else "open"
+
+
+def agreement(team: Team) -> str:
+    """How closely the agents agree."""
+    return f"agree to {team.disagreement:.1g}" if team.disagreement else "agree exactly"
 
 
 def counted(count: int, noun: str) -> str:

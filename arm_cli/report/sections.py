@@ -22,10 +22,9 @@ def subject(result: Result) -> str:
 def verdict(result: Result) -> Element:
     """The verdict in plain words, beside a few figures."""
     estimate, team, truth = result.estimate, result.team, result.truth
-    reach = words.reaches(estimate).max()
     seconds = sum(segment.length * segment.step for segment in result.segments)
     figures = {
-        "widest 95% interval": f"±{words.percent(reach)}" if np.isfinite(reach) else "open",
+        "widest 95% interval": words.widest(estimate),
         f"of motion, in {words.counted(len(result.segments), 'segment')}": f"{seconds:,.4g} s",
     }
     if truth is not None:
@@ -35,8 +34,7 @@ def verdict(result: Result) -> Element:
     elif misfits := [report.misfit for report in estimate.segments if report.effectiveness]:
         figures["typical misfit"] = words.percent(float(np.median(misfits)))
     if team:
-        agreement = f"agree to {team.disagreement:.1g}" if team.disagreement else "agree exactly"
-        figures[agreement] = words.counted(len(team.agents), "agent")
+        figures[words.agreement(team)] = words.counted(len(team.agents), "agent")
     text = tag(
         "div",
         tag("div", f"Inverse optimal control: {subject(result)}", css="subject"),
@@ -114,7 +112,7 @@ def segments(result: Result) -> Element | None:
         row["length"] = f"{record['steps'] * record['step']:.4g} s"
         if "effectiveness" in record:
             rank = min(record["effectiveness"], needed)
-            meter = tag("meter", value=str(rank), max=str(needed))
+            meter = tag("span", css="meter", style=f"--share: {rank / needed:.0%}")
             row["effectiveness"] = tag("span", meter, f"{rank} of {needed}")
             row["misfit"] = words.percent(record["misfit"])
             if record["discounted"]:

@@ -16,7 +16,7 @@ from ioc_agents.planning.interior_point import optimise
 from ioc_agents.planning.limits import plan_bounds, touched_limits
 from ioc_agents.planning.problem import Iterate, Problem
 
-MOST_WORK = 2_000_000  # steps × joints²
+MOST_WORK = 1_000_000  # steps × joints²
 USUAL_STEPS = (0.01, 0.005, 0.002, 0.001)
 COARSE_STEP = 0.08
 SAME_VALLEY = 0.3  # rad or m between two motions, throughout

@@ -1,0 +1,59 @@
+"""Learn a task's weights from recorded motions, and write a report."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's options."""
+    parser.add_argument("task", type=Path, metavar="TASK", help="its weights, if any, are ignored")
+    parser.add_argument(
+        "recordings", type=Path, nargs="+", metavar="RECORDING", help="a bag or a CSV file"
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the folder for result.json, task.yaml and report.html",
+    )
+    parser.add_argument(
+        "--agents", type=int, metavar="N", help="share the motions among N agents (default: none)"
+    )
+    parser.add_argument(
+        "--graph", metavar="G", help="ring (default), path, star, complete, or a file of edges"
+    )
+    parser.add_argument(
+        "--protocol", metavar="P", help="gossip (default), projection or least_squares"
+    )
+    parser.add_argument("--topic", metavar="T", help="the bag's topic, where several would do")
+    parser.add_argument(
+        "--range",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="A:B",
+        help="use only these seconds, as `inspect` shows them; give several for several motions",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run the command."""
+    from arm_cli import api
+    from arm_cli.result_files import check_folder
+    from arm_cli.result_terminal import terminal_text
+    from arm_io.ranges import parse_range
+
+    check_folder(arguments.out, [arguments.task, *arguments.recordings])
+    result = api.learn(
+        arguments.task,
+        arguments.recordings,
+        agents=arguments.agents,
+        graph=arguments.graph,
+        protocol=arguments.protocol,
+        topic=arguments.topic,
+        ranges=[parse_range(text) for text in arguments.range] or None,
+    )
+    api.save(result, arguments.out)
+    print(f"{terminal_text(result)}\n\nThe report is {arguments.out / 'report.html'}")
+    return result.exit_status
