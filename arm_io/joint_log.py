@@ -6,9 +6,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from arm_model.arrays import Array
 from arm_model.errors import InputError
+
+Mask = NDArray[np.bool_]
 
 CHANNELS = ("position", "velocity", "effort")
 # Samples times joints of one topic or file: eight hours of seven joints at 1 kHz.
@@ -51,7 +54,7 @@ class JointLog:
         """The rows that a slice, a mask or a list of numbers picks."""
         return self._changed(lambda values: values[index], ("time", "received", *CHANNELS))
 
-    def without(self, unwanted: Any) -> "JointLog":
+    def without(self, unwanted: Mask) -> "JointLog":
         """All rows but those in a mask; an empty mask costs no copy."""
         return self.rows(~unwanted) if unwanted.any() else self
 
@@ -78,7 +81,7 @@ def check_size(joint_samples: int) -> None:
         )
 
 
-def any_in_row(mask: Any) -> Any:
+def any_in_row(mask: Mask) -> Mask:
     """`mask.any(axis=1)`, ten times faster where few entries are set."""
     rows = np.zeros(len(mask), dtype=bool)
     rows[np.flatnonzero(mask) // mask.shape[1]] = True

@@ -48,14 +48,14 @@ def choose_topic(source: Source, joints: Sequence[str], wanted: str | None, note
         if not (matching := exact or [name for name in names if name.endswith(full)]):
             raise UnknownNameError("topic of joint states", wanted, names)
         names = matching
-    present = {name: source.joint_names(name) for name in names}
+    present = {name: source.joint_counts(name) for name in names}
     lacking = {name: [joint for joint in joints if joint not in present[name]] for name in names}
     nearest = min(names, key=lambda name: len(lacking[name]))
     if lacking[nearest]:
         raise InputError(
             f"it has no position of joint '{lacking[nearest][0]}', only of: "
-            f"{', '.join(present[nearest][:50]) or 'none'}; use this robot's URDF, and list the "
-            "recorded joints under `joints` in the task"
+            f"{', '.join(list(present[nearest])[:50]) or 'none'}; use this robot's URDF, and "
+            "list the recorded joints under `joints` in the task"
         )
     return _best([name for name in names if not lacking[name]], source, notes)
 

@@ -34,12 +34,19 @@ def clip(motion: Motion, rows: slice) -> Motion:
     )
 
 
-def select(motions: Sequence[Motion], span: Range) -> list[Motion]:
-    """The parts of `motions` that lie in a range, both ends included."""
-    parts = []
-    for motion in motions:
-        slack = 1e-3 * motion.step
-        first, last = motion.time.searchsorted([span[0] - slack, span[1] + slack])
-        if last - first > 1:
-            parts.append(clip(motion, slice(first, last)))
+def select(motions: Sequence[Motion], ranges: Sequence[Range]) -> list[Motion]:
+    """For each range in turn, the parts of `motions` that lie in it, both ends included."""
+    parts: list[Motion] = []
+    for start, end in ranges:
+        count = len(parts)
+        for motion in motions:
+            slack = 1e-3 * motion.step
+            first, last = motion.time.searchsorted([start - slack, end + slack])
+            if last - first > 1:
+                parts.append(clip(motion, slice(first, last)))
+        if len(parts) == count:
+            raise InputError(
+                f"nothing lies in the range {start:g}:{end:g}; its motions run from "
+                f"{motions[0].time[0]:g} to {motions[-1].time[-1]:g} s, as `inspect` lists them"
+            )
     return parts

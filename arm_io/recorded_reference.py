@@ -11,7 +11,7 @@ from scipy.interpolate import CubicSpline
 from arm_io.cleaning.smoothing import smooth
 from arm_io.notes import Notes
 from arm_io.opening import choose_topic, open_recording
-from arm_io.recording import uncut_motions
+from arm_io.topic_reading import TopicReading
 from arm_model.arm import Arm
 from arm_model.errors import InputError
 from arm_model.motion import Motion
@@ -28,7 +28,9 @@ def read_reference(path: Path, arm: Arm) -> Waypoints:
     notes = Notes()
     with open_recording(path, notes, arm.joints) as source:
         topic = choose_topic(source, arm.joints, None, notes)
-        reference = reference_through(*uncut_motions(source, topic, arm, notes))
+        reference = reference_through(
+            *TopicReading(source, topic, arm.joints, notes, arm).stretches
+        )
     for note in notes:
         _log.warning("%s: %s", path, note)
     return reference
@@ -69,5 +71,5 @@ def _check_joins(motions: Sequence[Motion]) -> None:
         if not 0 < wait <= LONGEST_GAP or leap > 2 * speed * wait + 0.01:
             raise InputError(
                 f"the motion breaks off at {before.time[-1]:g} s, with a jump or a gap of over "
-                f"{LONGEST_GAP:g} s; a reference must be one unbroken motion, so give only that part"
+                f"{LONGEST_GAP:g} s; a reference is one unbroken motion, so give only that part"
             )

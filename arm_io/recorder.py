@@ -1,7 +1,7 @@
 """Recording: messages into a bag, and an account of those that never arrived. No ROS."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -92,15 +92,22 @@ class Recorder:
         for topic, reason in self._unrecorded.items():
             yield f"{topic}: not recorded, as {reason}"
 
-    def close(self) -> str:
-        """Finish the bag, and return an account of it for the user."""
+    def close(self) -> None:
+        """Finish the bag."""
         self._store_losses()
         self.bag.close()
-        lines = [f"Recorded {sum(self.bag.counts.values())} messages in {self.bag.folder}"]
-        for topic, count in self.bag.counts.items():
-            earlier = self.earlier(topic)
-            before = f", {earlier} published before recording began" if earlier else ""
-            lines.append(f"  {topic}: {count} messages, {self.dropped(topic)} dropped{before}")
+
+    def account(self, by_topic: bool) -> str:
+        """What was recorded and what is missing, for the user."""
+
+        def tally(topics: Sequence[str]) -> str:
+            count = sum(self.bag.counts[topic] for topic in topics)
+            dropped, earlier = (sum(map(lost, topics)) for lost in (self.dropped, self.earlier))
+            before = f", {earlier} published before their topic was subscribed" if earlier else ""
+            return f"{count} messages, {dropped} dropped{before}"
+
+        lines = [f"Recorded in {self.bag.folder}: {tally(list(self.bag.counts))}"]
+        lines += [f"  {topic}: {tally([topic])}" for topic in self.bag.counts if by_topic]
         return "\n".join([*lines, *(f"Warning: {line}" for line in self.losses())])
 
     def _store_losses(self) -> None:

@@ -20,4 +20,5 @@ PARAMETERS = (
     Parameter(
         "duration", 0.0, "Seconds after which to stop; 0 waits for a signal.", limits=(0.0, 1e7)
     ),
+    Parameter("list_topics", False, "Whether the closing account has a line for every topic."),
 )

@@ -7,22 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from arm_io import tracking
-from arm_io.bags.reader import Bag
-from arm_io.cleaning.pipeline import TOO_SHORT, clean
-from arm_io.cleaning.rests import cut_at_rests, cut_at_torque_jumps
 from arm_io.notes import Notes
 from arm_io.opening import choose_topic, open_recording
-from arm_io.ranges import Range, select
-from arm_io.source import TRACKING, Source
-from arm_model.arm import Arm
+from arm_io.ranges import Range
+from arm_io.topic_reading import TopicReading
 from arm_model.errors import InputError
 from arm_model.motion import Motion
-from arm_model.references import Reference
 from arm_model.task import Task
-
-# Shorter scraps that cutting leaves behind say nothing about a cost.
-FEWEST_ROWS = 4
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -72,9 +63,8 @@ def read_recordings(
             reference = task.references[index] if own_goals else shared
             with open_recording(path, notes, task.arm.joints) as source:
                 name = choose_topic(source, task.arm.joints, topic, notes)
-                motions = topic_motions(
-                    source, name, task.arm.joints, notes, task.arm, reference, ranges
-                )
+                reading = TopicReading(source, name, task.arm.joints, notes, task.arm, reference)
+                motions = reading.motions(ranges)
             for motion in _labelled(motions, path, files):
                 known = motion.reference or (reference if own_goals else None)
                 result.motions.append(replace(motion, reference=known))
@@ -84,41 +74,6 @@ def read_recordings(
     return result
 
 
-def topic_motions(
-    source: Source,
-    topic: str,
-    joints: Sequence[str],
-    notes: Notes,
-    arm: Arm | None = None,
-    reference: Reference | None = None,
-    ranges: Sequence[Range] | None = None,
-) -> list[Motion]:
-    """The motions on one topic. Without an arm, only what needs no model is checked."""
-    if (ticks := _ticks(source, topic, joints)) is None:
-        numbered = False
-        motions = cut_at_torque_jumps(clean(source, topic, joints, notes, arm, reference), notes)
-    else:
-        numbered = bool(ticks.demonstration.any())
-        motions = (tracking.demonstrations if numbered else tracking.stretches)(ticks, notes)
-    if not motions:
-        raise InputError(TOO_SHORT)
-    if ranges:
-        return _in_ranges(motions, ranges)
-    if numbered:
-        return motions
-    moves = cut_at_rests(motions, notes) or motions
-    return [move for move in moves if len(move.time) >= FEWEST_ROWS] or moves
-
-
-def uncut_motions(source: Source, topic: str, arm: Arm, notes: Notes) -> list[Motion]:
-    """All of a topic, its rests included, in evenly spaced stretches."""
-    if (ticks := _ticks(source, topic, arm.joints)) is None:
-        return clean(source, topic, arm.joints, notes, arm)
-    if not (motions := tracking.stretches(ticks, notes)):
-        raise InputError(TOO_SHORT)
-    return motions
-
-
 def read_run(path: str | Path, task: Task, rows: int = 20_000) -> Motion:
     """All that the controller did in a bag, thinned to at most `rows`, for display.
 
@@ -126,7 +81,7 @@ def read_run(path: str | Path, task: Task, rows: int = 20_000) -> Motion:
     """
     with open_recording(Path(path), Notes()) as source:
         topic = choose_topic(source, task.arm.joints, None, Notes())
-        if (ticks := _ticks(source, topic, task.arm.joints)) is None:
+        if (ticks := TopicReading(source, topic, task.arm.joints, Notes()).ticks) is None:
             raise InputError("it has no `tracking` topic; record a run of the controller")
     latest = np.maximum.accumulate(ticks.time)
     ticks = ticks.rows(np.flatnonzero(np.diff(latest, prepend=-np.inf) > 0))
@@ -134,24 +89,6 @@ def read_run(path: str | Path, task: Task, rows: int = 20_000) -> Motion:
     return Motion(
         ticks.time, ticks.position, ticks.velocity, ticks.torque, ticks.reference(), "whole run"
     )
-
-
-def _ticks(source: Source, topic: str, joints: Sequence[str]) -> tracking.Ticks | None:
-    if isinstance(source, Bag) and source.topics[topic].type == TRACKING:
-        return source.ticks(topic, joints)
-    return None
-
-
-def _in_ranges(motions: list[Motion], ranges: Sequence[Range]) -> list[Motion]:
-    chosen = []
-    for start, end in ranges:
-        if not (parts := select(motions, (start, end))):
-            raise InputError(
-                f"nothing lies in the range {start:g}:{end:g}; its motions run from "
-                f"{motions[0].time[0]:g} to {motions[-1].time[-1]:g} s, as `inspect` lists them"
-            )
-        chosen += parts
-    return chosen
 
 
 def _labelled(motions: list[Motion], path: Path, files: list[Path]) -> list[Motion]:

@@ -21,9 +21,14 @@ class Topic:
 
 
 class Source(ABC):
-    """An open recording."""
+    """An open recording.
+
+    Attributes:
+        duration: Seconds from its first message to its last.
+    """
 
     topics: dict[str, Topic]
+    duration: float
 
     @abstractmethod
     def joint_logs(self, topic: str, joints: Sequence[str] = ()) -> list[JointLog]:
@@ -32,6 +37,6 @@ class Source(ABC):
         Given `joints`, the others may be left out.
         """
 
-    def joint_names(self, topic: str) -> list[str]:
-        """The joints on a topic."""
-        return list(dict.fromkeys(name for log in self.joint_logs(topic) for name in log.joints))
+    @abstractmethod
+    def joint_counts(self, topic: str) -> dict[str, int]:
+        """The joints on a topic, each with a measure of how often it is there."""

@@ -32,7 +32,12 @@ def run(arguments: argparse.Namespace) -> int:
     namespace = "/" + arguments.namespace.strip("/")
     if not re.fullmatch(r"/|(/[A-Za-z_]\w*)+", namespace, re.ASCII):
         raise InputError(f"--namespace: '{namespace}' is not valid; use letters, digits, _ and /")
-    settings = {"out": arguments.out, "topics": ",".join(arguments.topic), "duration": duration}
+    settings = {
+        "out": arguments.out,
+        "topics": ",".join(arguments.topic),
+        "duration": duration,
+        "list_topics": True,
+    }
     ros_arguments = ["record", "--ros-args", "-r", f"__ns:={namespace}"]
     for name, value in settings.items():
         ros_arguments += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]

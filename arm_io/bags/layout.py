@@ -18,6 +18,8 @@ from arm_io.bags.storage import Block
 Definition = Sequence[tuple[str, str]]
 # Bounds the work of sorting out messages that each have a layout of their own.
 BATCH = 2048
+# Serialisers leave spare bytes at the end, some for each empty array.
+MOST_PADDING = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +96,7 @@ class _Parser:
                     numbers[name] = ((f"{self.order}f8", (count,)), self._take(8 * count, 8))
             else:
                 numbers[name] = (self.order + kind, self._take(int(kind[1]), int(kind[1])))
-        if len(self.message) - self.position > 7:
+        if len(self.message) - self.position > MOST_PADDING:
             raise ValueError("more fields than the definition has")
         formats, offsets = zip(*numbers.values(), strict=True)
         places: Any = {"names": list(numbers), "formats": formats, "offsets": offsets}

@@ -75,6 +75,7 @@ class McapFile(Storage):
         for record in (*summary.schemas.values(), *summary.channels.values()):
             self._register(record)
         self.counts.update(counts)
+        self.times = [summary.statistics.message_start_time, summary.statistics.message_end_time]
         self._parts = [
             (chunk.chunk_start_offset, set(chunk.message_index_offsets))
             for chunk in summary.chunk_indexes
@@ -94,10 +95,12 @@ class McapFile(Storage):
                 buffer, offsets, others, used = self._read_part(file, position)
                 for offset in others:
                     self._read_definition(buffer, offset)
-                found, counts = np.unique(_headers(buffer, offsets)["channel"], return_counts=True)
+                headers = _headers(buffer, offsets)
+                found, counts = np.unique(headers["channel"], return_counts=True)
                 self.counts.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
                 if found.size:
                     self._parts.append((position, set(found.tolist())))
+                    self.times += [int(headers["log_time"].min()), int(headers["log_time"].max())]
                 end = max(end, position + used)
             position = end
         self._note_cut_short()

@@ -3,10 +3,11 @@
 import re
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,9 @@ from arm_model.errors import InputError
 
 FORMATS = (McapFile, SqliteFile, Ros1File)
 FILE_NAME = re.compile(r".*\.(mcap|db3|bag)(\.zstd?|\.active)?")
-MAX_MESSAGE_BYTES = 2**20
+MAX_MESSAGE_BYTES = 2**24
+# A publisher that first speaks after this many messages is no source of the task's joints.
+FIRST_MESSAGES = 50_000
 
 
 def is_bag(path: Path) -> bool:
@@ -53,21 +56,34 @@ class Bag(Source):
             raise InputError("it holds no MCAP, sqlite3 or ROS 1 data; give a bag or a CSV file")
         for storage in self._storages:
             storage.add_topics(self.topics)
+        times = [time for storage in self._storages for time in storage.times]
+        self.duration = (max(times, default=0) - min(times, default=0)) / 1e9
 
     def joint_logs(self, topic: str, joints: Sequence[str] = ()) -> list[JointLog]:
         logs = []
         for stream in self._streams(topic, joints):
             if "position" in stream.values:
-                logs.append(JointLog(stream.joints, stream.values.pop("stamp"), **stream.values))
+                values: dict[str, Any] = stream.values
+                logs.append(JointLog(stream.joints, values.pop("stamp"), **values))
             elif stream.joints:
                 self.notes.add("samples without a position left out: {count}", stream.length)
         return logs
 
-    def joint_names(self, topic: str) -> list[str]:
-        """The joints in the topic's first few thousand messages."""
-        first = islice(self._blocks(topic), 3)
-        streams = read_streams(first, self.topics[topic].type, 0, (), Notes())
-        return list(dict.fromkeys(joint for stream in streams for joint in stream.joints))
+    def joint_counts(self, topic: str) -> dict[str, int]:
+        """Counted in the topic's first messages."""
+        counts: Counter[str] = Counter()
+        for stream in read_streams(
+            self._first_blocks(topic), self.topics[topic].type, 0, (), Notes()
+        ):
+            counts.update(dict.fromkeys(stream.joints, stream.length))
+        return counts
+
+    def text(self, topic: str) -> str | None:
+        """The first message of a std_msgs/String topic."""
+        if self.topics[topic].type == "std_msgs/msg/String":
+            for block, ros1 in self._blocks(topic):
+                return block.message(0)[4 if ros1 else 8 :].split(b"\0")[0].decode(errors="replace")
+        return None
 
     def ticks(self, topic: str, joints: Sequence[str]) -> Ticks:
         """The messages of a `tracking` topic."""
@@ -89,6 +105,13 @@ class Bag(Source):
                     bar.update(len(block.offsets))
 
             return read_streams(counted(), kind, count, joints, self.notes)
+
+    def _first_blocks(self, topic: str) -> Iterator[tuple[Block, bool]]:
+        count = 0
+        for block, ros1 in self._blocks(topic):
+            yield block, ros1
+            if (count := count + len(block.offsets)) > FIRST_MESSAGES:
+                return
 
     def _blocks(self, topic: str) -> Iterator[tuple[Block, bool]]:
         for storage in self._storages:

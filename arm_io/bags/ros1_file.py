@@ -38,7 +38,7 @@ class Ros1File(Storage):
                 if present & channels:
                     buffer = self._content(file, position)
                     found = [
-                        (start, size, _nanoseconds(fields))
+                        (start, size, _nanoseconds(fields, b"time"))
                         for fields, start, size in _walk(buffer)
                         if fields.get(b"op") == MESSAGE and _number(fields, b"conn") in channels
                     ]
@@ -54,6 +54,7 @@ class Ros1File(Storage):
             elif fields.get(b"op") == CHUNK_INFO and not size % _PAIR.size:
                 counts = dict(_PAIR.iter_unpack(data))
                 self.counts.update(counts)
+                self.times += [_nanoseconds(fields, end) for end in (b"start_time", b"end_time")]
                 self._chunks.append((_number(fields, b"chunk_pos"), set(counts)))
 
     def _scan(self, file: BinaryIO, position: int) -> None:
@@ -62,12 +63,14 @@ class Ros1File(Storage):
         while (record := _record(file, position))[0]:
             header, data, length = record
             if header.get(b"op") == CHUNK:
-                buffer, connections = self._content(file, position), []
+                buffer, connections, times = self._content(file, position), [], []
                 for fields, start, size in _walk(buffer):
                     if fields.get(b"op") == CONNECTION:
                         self._register(fields, buffer[start : start + size])
                     elif fields.get(b"op") == MESSAGE:
                         connections.append(_number(fields, b"conn"))
+                        times.append(_nanoseconds(fields, b"time"))
+                self.times += times[:1] + times[-1:]
                 self.counts.update(connections)
                 self._chunks.append((position, set(connections)))
                 if not length:
@@ -125,6 +128,6 @@ def _number(fields: Fields, name: bytes) -> int:
     return int.from_bytes(fields.get(name, b"")[:8], "little")
 
 
-def _nanoseconds(fields: Fields) -> int:
-    nanoseconds, seconds = divmod(_number(fields, b"time"), 2**32)
+def _nanoseconds(fields: Fields, name: bytes) -> int:
+    nanoseconds, seconds = divmod(_number(fields, name), 2**32)
     return seconds * 10**9 + nanoseconds

@@ -28,6 +28,9 @@ class SqliteFile(Storage):
             ) from error
         self.channels = {key: (str(name), str(kind)) for key, name, kind in topics}
         self.counts.update(key for (key,) in self._rows("SELECT topic_id FROM messages"))
+        for order in ("ASC", "DESC"):
+            query = f"SELECT CAST(timestamp AS INTEGER) FROM messages ORDER BY id {order} LIMIT 1"
+            self.times += [time for (time,) in self._rows(query)]
 
     def _blocks(self, channels: set[int]) -> Iterator[Block]:
         rows = self._rows(

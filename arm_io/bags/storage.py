@@ -48,6 +48,7 @@ class Storage(ABC):
     Attributes:
         channels: The topic and type of each of the file's channel numbers.
         counts: How many messages each channel has.
+        times: Nanoseconds at which some messages were recorded, the first and last among them.
     """
 
     magic: ClassVar[bytes]
@@ -57,6 +58,7 @@ class Storage(ABC):
         self.path, self.name, self.notes = path, name, notes
         self.channels: dict[int, tuple[str, str]] = {}
         self.counts: Counter[int] = Counter()
+        self.times: list[int] = []
         self._survey()
 
     def add_topics(self, topics: dict[str, Topic]) -> None:
@@ -77,7 +79,7 @@ class Storage(ABC):
 
     @abstractmethod
     def _survey(self) -> None:
-        """Fill `channels` and `counts`."""
+        """Fill `channels`, `counts` and `times`."""
 
     @abstractmethod
     def _blocks(self, channels: set[int]) -> Iterator[Block]:

@@ -120,7 +120,7 @@ class BagWriter:
             self._writer.add_metadata(
                 "rosbag2", {"serialized_metadata": _yaml(self._information())}
             )
-            self._writer.finish()  # type: ignore[no-untyped-call]
+            self._writer.finish()
             self._file.truncate()
             os.fsync(self._file.fileno())
         write_files({self.folder / "metadata.yaml": metadata})

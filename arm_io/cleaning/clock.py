@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from arm_io.cleaning.grid import typical_step
-from arm_io.joint_log import JointLog
+from arm_io.joint_log import JointLog, Mask
 from arm_io.notes import Notes
 from arm_model.arrays import Array
 from arm_model.errors import InputError
@@ -64,9 +64,9 @@ def _stamps_run(log: JointLog) -> bool:
     return bool(ticks and unset.mean() < 0.5 and ticks * MOST_SAMPLES_PER_STAMP >= moved.sum())
 
 
-def _unset(time: Array) -> Array:
+def _unset(time: Array) -> Mask:
     """Stamps of zero among stamps that run; a clock that starts or starts again at 0 is set."""
-    zero = time == 0
+    zero: Mask = time == 0
     if not zero.any() or zero.all():
         return zero
     rows, set_rows = np.flatnonzero(zero), np.flatnonzero(~zero)

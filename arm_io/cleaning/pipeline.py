@@ -22,7 +22,6 @@ from arm_model.references import Reference
 # Whether channels agree is judged from a few of the liveliest stretches, each of this many rows.
 SAMPLE_ROWS = 3000
 SAMPLE_STRETCHES = 8
-TOO_SHORT = "it has no two samples in a row; record a longer motion, with a time for each sample"
 
 
 def clean(
@@ -48,7 +47,7 @@ def clean(
         log = units.in_radians(log, arm, reference, sample, notes)
     stretches = _stretches(log, arm, reference, notes)
     if not stretches:
-        raise InputError(TOO_SHORT)
+        return []
     stretches = units.checked_velocity(stretches, _liveliest(stretches), joints, notes)
     if arm is not None:
         units.note_limits(max(stretches, key=len), arm, notes)

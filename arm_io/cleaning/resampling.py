@@ -1,6 +1,7 @@
 """Values between samples."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from arm_model.arrays import Array
 
@@ -31,9 +32,9 @@ def average_held(time: Array, values: Array, wanted: Array) -> Array:
     return result
 
 
-def _cubic(time: Array, values: Array, at: Array, left: Array, step: float) -> Array:
+def _cubic(time: Array, values: Array, at: Array, left: NDArray[np.intp], step: float) -> Array:
     last = len(time) - 1
-    inner = np.minimum(left, last - 1).astype(int)
+    inner = np.minimum(left, last - 1)
     # Outer nodes as far off as the hole is wide keep noise from being magnified.
     reach = np.maximum(np.round((time[inner + 1] - time[inner]) / step), 1).astype(int)
     nodes = np.clip([inner - reach, inner, inner + 1, inner + 1 + reach], 0, last)

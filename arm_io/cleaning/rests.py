@@ -24,7 +24,7 @@ def cut_at_torque_jumps(motions: Sequence[Motion], notes: Notes) -> list[Motion]
     """An optimal torque is continuous, so a lone jump marks a new reference, start or stop."""
     pieces = []
     for motion in motions:
-        starts = np.empty(0)
+        starts = np.empty(0, dtype=np.intp)
         if motion.effort is not None and len(motion.time) > 8:
             torque = motion.effort[:-1]
             reach = int(np.clip(0.25 / motion.step, 3, 250))

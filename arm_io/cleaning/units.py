@@ -8,7 +8,7 @@ import numpy as np
 
 from arm_io.cleaning.channels import drop_channel, rate_over_velocity
 from arm_io.cleaning.effort import compare
-from arm_io.joint_log import JointLog
+from arm_io.joint_log import JointLog, Mask
 from arm_io.notes import Notes
 from arm_model.arm import Arm
 from arm_model.arrays import Array
@@ -150,6 +150,5 @@ def _excess(position: Array, arm: Arm) -> Array:
     )
 
 
-def _about(ratio: Array, value: float, spread: float = 1.4) -> Array:
-    near: Array = (value / spread < ratio) & (ratio < value * spread)
-    return near
+def _about(ratio: Array, value: float, spread: float = 1.4) -> Mask:
+    return (value / spread < ratio) & (ratio < value * spread)

@@ -53,6 +53,7 @@ class RecorderNode(Node, process.Stoppable):
         }
         self._asked = [*self._resolved(settings.topics), *self._resolved(settings.extra_topics)]
         self._ours = not settings.topics
+        self._list_topics = settings.list_topics
         self._listener = Node(
             f"{self.get_name()}_topics",
             namespace=self.get_namespace(),
@@ -62,7 +63,7 @@ class RecorderNode(Node, process.Stoppable):
         )
         self._recorder = Recorder(Path(settings.out).expanduser())
         self._taps: dict[str, Tap] = {}
-        self._publishers: dict[str, set[bytes]] = {}
+        self._met: dict[str, set[bytes]] = {}
         for name, kind in known.items():
             topic = self.resolve_topic_name(name)
             if (self._ours or topic in self._asked) and (tap := self._tap(topic, kind)):
@@ -85,7 +86,7 @@ class RecorderNode(Node, process.Stoppable):
         try:
             arrivals = [arrival for tap in self._taps.values() for arrival in tap.take()]
             heard = {arrival.topic for arrival in arrivals}
-            if now - self._discovered >= DISCOVERY_INTERVAL or heard - set(self._publishers):
+            if now - self._discovered >= DISCOVERY_INTERVAL or heard - set(self._met):
                 self._discovered = now
                 self._discover(heard)
             self._recorder.write(arrivals)
@@ -110,10 +111,10 @@ class RecorderNode(Node, process.Stoppable):
                 self._recorder.cannot_record(f"{topic} ({other})", f"{tap.kind} is expected there")
             for info in publishers:
                 tap.match(info.qos_profile)
-            known = self._publishers.get(topic, set())
+            known = self._met.get(topic, set())
             met = known | {bytes(info.endpoint_gid) for info in publishers}
-            if met != known or (topic in heard and topic not in self._publishers):
-                self._publishers[topic] = met
+            if met != known or (topic in heard and topic not in self._met):
+                self._met[topic] = met
                 self._recorder.found(describe(topic, tap.kind, publishers), max(len(met), 1))
 
     def _tap(self, topic: str, kind: str) -> Tap | None:
@@ -125,9 +126,10 @@ class RecorderNode(Node, process.Stoppable):
 
     def _finish(self) -> None:
         for topic in self._asked:
-            if topic not in self._publishers:
+            if topic not in self._met:
                 self._recorder.cannot_record(topic, "nothing published it")
-        print(self._recorder.close(), flush=True)
+        self._recorder.close()
+        print(self._recorder.account(self._list_topics), flush=True)
         self.exit_status = 0
 
     def _resolved(self, names: str) -> list[str]:

@@ -1,5 +1,6 @@
 """A CSV file as a source of joint states."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -47,9 +48,12 @@ class Table(Source):
                     blocks.append(block)
                     count += block.size
                     check_size(count // len(CHANNELS))
-                    bar.update(file.buffer.tell() - bar.n)
+                    bar.update(os.lseek(file.fileno(), 0, os.SEEK_CUR) - bar.n)
         self._values = np.concatenate(blocks)
         self._values *= [column.scale for column in self._columns]
+        self._time = _in_seconds(self._values[:, self._find("", "time")[""]])
+        timed = self._time[np.isfinite(self._time)]
+        self.duration = float(np.ptp(timed)) if timed.size else 0.0
         self.topics = {}
         for name in dict.fromkeys(c.topic for c in self._columns if c.quantity == "position"):
             filled = np.isfinite(self._values[:, list(self._find(name, "position").values())])
@@ -67,21 +71,24 @@ class Table(Source):
         groups: dict[bytes, list[str]] = {}
         for joint, rows in zip(found["position"], filled.T, strict=True):
             groups.setdefault(rows.tobytes(), []).append(joint)
-        time = _in_seconds(self._values[:, self._find("", "time")[""]])
         stamp = self._find(name, "stamp").get("")
         logs = []
         for pattern, names in groups.items():
             log = JointLog(
                 tuple(names),
-                time if stamp is None else _in_seconds(self._values[:, stamp]),
+                self._time if stamp is None else _in_seconds(self._values[:, stamp]),
                 self._values.take([found["position"][joint] for joint in names], axis=1),
                 self._channel(found["velocity"], names),
                 self._channel(found["effort"], names),
-                None if stamp is None else time,
+                None if stamp is None else self._time,
                 all(self._columns[found["position"][joint]].unit for joint in names),
             )
             logs.append(log.without(~np.frombuffer(pattern, dtype=bool)))
         return logs
+
+    def joint_counts(self, topic: str) -> dict[str, int]:
+        found = self._find("" if topic == PLAIN_TOPIC else topic, "position")
+        return {joint: int(np.isfinite(self._values[:, i]).sum()) for joint, i in found.items()}
 
     def _find(self, topic: str, quantity: str) -> dict[str, int]:
         """For each joint, where its values are."""

@@ -1,0 +1,73 @@
+"""From one topic of an open recording to motions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from arm_io import tracking
+from arm_io.bags.reader import Bag
+from arm_io.cleaning.pipeline import clean
+from arm_io.cleaning.rests import cut_at_rests, cut_at_torque_jumps
+from arm_io.notes import Notes
+from arm_io.ranges import Range, select
+from arm_io.source import TRACKING, Source
+from arm_model.arm import Arm
+from arm_model.errors import InputError
+from arm_model.motion import Motion
+from arm_model.references import Reference
+
+# Shorter scraps that cutting leaves behind say nothing about a cost.
+FEWEST_ROWS = 4
+
+
+@dataclass(eq=False)
+class TopicReading:
+    """Reads on first use. Without an arm, only what needs no model is checked.
+
+    Attributes:
+        reference: What the arm is meant to track; it decides a wrapped joint's turn.
+    """
+
+    source: Source
+    topic: str
+    joints: Sequence[str]
+    notes: Notes
+    arm: Arm | None = None
+    reference: Reference | None = None
+
+    @cached_property
+    def ticks(self) -> tracking.Ticks | None:
+        """The messages, if this is our controller's topic."""
+        if isinstance(self.source, Bag) and self.source.topics[self.topic].type == TRACKING:
+            return self.source.ticks(self.topic, self.joints)
+        return None
+
+    @cached_property
+    def stretches(self) -> list[Motion]:
+        """Everything between gaps and jumps, evenly spaced, rests included."""
+        if self.ticks is not None:
+            return _some(tracking.stretches(self.ticks, self.notes))
+        return _some(
+            clean(self.source, self.topic, self.joints, self.notes, self.arm, self.reference)
+        )
+
+    def motions(self, ranges: Sequence[Range] | None = None) -> list[Motion]:
+        """The numbered demonstrations, or else the moves between rests; or what is in `ranges`."""
+        if self.ticks is not None and self.ticks.demonstration.any():
+            numbered = _some(tracking.demonstrations(self.ticks, self.notes))
+            return select(numbered, ranges) if ranges else numbered
+        pieces = self.stretches
+        if self.ticks is None:
+            pieces = cut_at_torque_jumps(pieces, self.notes)
+        if ranges:
+            return select(pieces, ranges)
+        moves = cut_at_rests(pieces, self.notes) or pieces
+        return [move for move in moves if len(move.time) >= FEWEST_ROWS] or moves
+
+
+def _some(motions: list[Motion]) -> list[Motion]:
+    if not motions:
+        raise InputError(
+            "it has no two samples in a row; record a longer motion, with a time for each sample"
+        )
+    return motions
