@@ -40,6 +40,7 @@ class Controller:
     Attributes:
         tracked: The reference's q_d, v_d and a_d at the last tick.
         disturbance: The estimate that the last torque cancels: the model feels their sum.
+        disturbance_limit: Where that estimate stops, as it does against an obstacle.
         falling_back: Whether computed torque stood in because the law was not to be trusted.
         demonstration: The last tick's demonstration number, or 0.
         divergence: Why the law was given up for good, or None.
@@ -67,9 +68,8 @@ class Controller:
         needed = np.abs(batch.torques(arm, *survey)).max(axis=0)
         self.law: Law = make_law(task, self.period, limit, max_delay, seed)
         self._fallback = ComputedTorque(arm, survey[0][0], self.period, limit)
-        self._observer = DisturbanceObserver(
-            arm, self.period, disturbance_limit(arm, needed, limit)
-        )
+        self.disturbance_limit = disturbance_limit(arm, needed, limit)
+        self._observer = DisturbanceObserver(arm, self.period, self.disturbance_limit)
         self._limiter = TorqueLimiter(limit, rate_limit, self.period)
         self._exciter = Exciter(arm, excitation or Excitation(count=0))
         self._start_and_centre = np.array([0.0, self.period / 2])
@@ -145,7 +145,7 @@ class Controller:
         self._aim(self._time + self.period)
 
     def prepare(self) -> None:
-        """Do the next tick's share that needs no state. Optional: it shortens that tick's latency."""
+        """Optional: do now the share of the next tick that needs no state, to cut its latency."""
         if self._unobserved is not None:
             self._digest()
             self._aim(self._time + self.period)

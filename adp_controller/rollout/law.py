@@ -26,6 +26,7 @@ class RolloutLaw:
         self.design = policy.design
         self._trained = policy, region, reference
         self._n = self.design.arm.dof
+        self._range = working_range(self.design.arm, reference)
         self._error = np.zeros(2 * self._n)
         self._feedback = np.zeros(self._n)
         self.follow(reference)
@@ -63,7 +64,7 @@ class RolloutLaw:
             knots = window(self.design, self._reference, time, WINDOW, WINDOW_SPACING)
             self._job = schedule_job(self.design, self._reference, knots, SLICE)
         elif (schedule := jobs.advance(self._job)) is not None:
-            local = LOCAL_SHARE * working_range(self.design.arm)
+            local = LOCAL_SHARE * self._range
             self._use(Policy.untrained(self.design, schedule), Region(local, 3 * local))
             self._job, self.ready = None, True
 

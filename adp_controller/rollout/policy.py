@@ -6,7 +6,7 @@ what the inverse dynamics add beyond their linear part. No term is linear in e, 
 spoil the optimal gain at small errors.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +75,10 @@ class Policy:
         n = design.arm.dof
         modes = np.ones((len(schedule.gain), 1)) if modes is None else modes
         return cls(design, schedule, modes, np.zeros((modes.shape[1], n, 3 * n, 3 * n + 1)))
+
+    def with_weights(self, weights: Array) -> "Policy":
+        """The same with other trained weights."""
+        return replace(self, weights=weights)
 
     def decide(self, centres: Array, target: Target, error: Array) -> Decision:
         """The feedback of many ticks, each centred on its own time."""

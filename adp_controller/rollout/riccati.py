@@ -13,23 +13,22 @@ def transposed(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
 
-def discretise(jacobian: Array, cost: Array, tick: float) -> tuple[Array, Array]:
-    """One tick of the error: e⁺ = [A B]·[e, μ], and its integrated cost as a form in [e, μ].
-
-    Args:
-        jacobian: ∂a/∂[q, v, u], (..., n, 3n).
-        cost: H, (..., 3n, 3n).
-    """
+def flows(jacobian: Array, tick: float) -> tuple[Array, Array]:
+    """What half a tick, and a whole one, make of [e, μ], given ∂a/∂[q, v, u] (..., n, 3n)."""
     n = jacobian.shape[-2]
     identity = np.eye(3 * n)
-    flow = np.zeros((*jacobian.shape[:-2], 3 * n, 3 * n))
-    flow[..., :n, n : 2 * n] = tick / 2 * np.eye(n)
-    flow[..., n : 2 * n, :] = tick / 2 * jacobian
+    rate = np.zeros((*jacobian.shape[:-2], 3 * n, 3 * n))
+    rate[..., :n, n : 2 * n] = tick / 2 * np.eye(n)
+    rate[..., n : 2 * n, :] = tick / 2 * jacobian
     # This Padé form of the exponential stays right where friction is far faster than a tick.
-    half = np.linalg.solve(identity - flow * (2 / 3) + flow @ flow / 6, identity + flow / 3)
-    whole = half @ half
+    half = np.linalg.solve(identity - rate * (2 / 3) + rate @ rate / 6, identity + rate / 3)
+    return half, half @ half
+
+
+def discretise(half: Array, whole: Array, cost: Array, tick: float) -> tuple[Array, Array]:
+    """[A B] of e⁺ = A·e + B·μ, and the integral of H over the tick as a form in [e, μ]."""
     simpson = cost + 4 * transposed(half) @ cost @ half + transposed(whole) @ cost @ whole
-    return whole[..., : 2 * n, :], tick / 6 * simpson
+    return whole[..., : cost.shape[-1] // 3 * 2, :], tick / 6 * simpson
 
 
 def greedy_gain(transition: Array, cost: Array, value: Array) -> Array:

@@ -151,7 +151,8 @@ def _linearise(design: Design, reference: Reference, times: Array, spacing: floa
     cost = yield from quadratic_cost(design, target, mass)
     # A period is no whole number of ticks, so the ticks are stretched by a little to fill it.
     doublings = max(0, round(math.log2(spacing / 2 / design.tick)))
-    transition, tick_cost = riccati.discretise(jacobian, cost, spacing / 2 / 2**doublings)
+    tick = spacing / 2 / 2**doublings
+    transition, tick_cost = riccati.discretise(*riccati.flows(jacobian, tick), cost, tick)
     yield
     stretch = riccati.RiccatiMap.of_tick(transition, tick_cost)
     for _ in range(doublings):

@@ -1,0 +1,47 @@
+"""The modes of a reference, and the choice of terms to train."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adp_controller.rollout.schedule import Schedule
+from arm_model.arrays import Array
+from arm_model.references import Reference
+
+MOST_MODES = 14
+MOST_TERMS = 1000
+MOST_WEIGHTS = 30_000  # of all modes together, which each tick has to blend
+
+
+def reference_modes(schedule: Schedule, reference: Reference) -> Array:
+    """ψ, (knots, k): a constant, then the principal components of how the problem varies in time.
+
+    They play the part of a periodic reference's harmonics, and exist for any reference.
+    """
+    count, n, _ = schedule.gain.shape
+    most = min(MOST_MODES, MOST_WEIGHTS // (9 * n**3))
+    tables = (schedule.gain, schedule.slope, *reference.at(schedule.knots.times))
+    signals = np.hstack([_normalised(table.reshape(count, -1)) for table in tables])
+    leading = _components(signals, 8)
+    products = (leading[:, :, None] * leading[:, None]).reshape(count, -1)
+    modes = _components(np.hstack([signals, _normalised(products)]), max(most - 1, 0))
+    return np.hstack([np.ones((count, 1)), modes / modes.std(axis=0)])
+
+
+def _normalised(columns: Array) -> Array:
+    varying = columns - columns.mean(axis=0)
+    size = np.linalg.norm(varying)
+    return varying / size if size > 1e-6 * np.linalg.norm(columns) else 0 * varying
+
+
+def _components(columns: Array, most: int) -> Array:
+    squares, directions = np.linalg.eigh(columns.T @ columns)
+    return columns @ directions[:, squares > 1e-5][:, ::-1][:, :most]
+
+
+def choose_terms(n: int, modes: int) -> tuple[NDArray[np.int64], ...]:
+    """Indices into ψ, z and b of the terms that matter most: low modes, and one joint's own."""
+    mode, signal, factor = np.indices((modes, 3 * n, 3 * n + 1)).reshape(3, -1)
+    rank = (mode + 1.0) * np.select([factor == 0, (factor - 1) % n == signal % n], [1, 3], 10)
+    rank[(factor == 0) & (signal < 2 * n)] = np.inf
+    chosen = np.argsort(rank, kind="stable")[: min(MOST_TERMS, np.isfinite(rank).sum())]
+    return mode[chosen], signal[chosen], factor[chosen]

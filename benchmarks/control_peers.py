@@ -1,0 +1,77 @@
+"""Crocoddyl as the judge of the optimum, and as a model-predictive controller."""
+
+import crocoddyl
+import numpy as np
+
+from arm_model import batch
+from arm_model.motion import Motion
+from arm_model.task import Task
+
+NODE = 0.01
+
+
+class _Friction(crocoddyl.ActuationModelAbstract):
+    """Crocoddyl's dynamics have no joint friction of their own."""
+
+    def __init__(self, state, arm):
+        super().__init__(state, arm.dof)
+        self.arm = arm
+
+    def calc(self, data, x, u):
+        data.tau[:] = u - self.arm.friction(x[self.nu :])
+
+    def calcDiff(self, data, x, u):
+        data.dtau_dx[:, self.nu :] = -np.diag(self.arm.friction_slope(x[self.nu :]))
+        data.dtau_du[:] = np.eye(self.nu)
+
+
+def node_models(task: Task, count: int, step: float, accurate: bool):
+    """A model of each step: RK4 if `accurate`, or else Euler, which is the cheaper."""
+    arm, n = task.arm, task.arm.dof
+    state = crocoddyl.StateMultibody(arm.model)
+    actuation = _Friction(state, arm) if arm.has_friction else crocoddyl.ActuationModelFull(state)
+    times = step * np.arange(count)
+    states = np.hstack(task.reference.at(times + accurate * step / 2)[:2])
+    torques = batch.torques(arm, *task.reference.at(times + step / 2))
+    weights = 2 * task.cost.weights  # Crocoddyl halves its squares
+    nodes = []
+    for x_d, u_d in zip(states, torques, strict=True):
+        costs = crocoddyl.CostModelSum(state, n)
+        for name, weight, residual in (
+            ("torque", weights[:n], crocoddyl.ResidualModelControl(state, u_d)),
+            ("state", weights[n:], crocoddyl.ResidualModelState(state, x_d, n)),
+        ):
+            activation = crocoddyl.ActivationModelWeightedQuad(weight)
+            costs.addCost(name, crocoddyl.CostModelResidual(state, activation, residual), 1.0)
+        dynamics = crocoddyl.DifferentialActionModelFreeFwdDynamics(state, actuation, costs)
+        if accurate:
+            dynamics.armature = np.full(n, 1e-12)
+            nodes.append(crocoddyl.IntegratedActionModelRK(dynamics, crocoddyl.RKType.four, step))
+        else:
+            nodes.append(crocoddyl.IntegratedActionModelEuler(dynamics, step))
+    return nodes, torques
+
+
+def _solver(start, nodes):
+    last = nodes[-1].differential
+    nothing = crocoddyl.CostModelSum(last.state, last.nu)
+    free_end = crocoddyl.IntegratedActionModelEuler(type(last)(last.state, last.actuation, nothing))
+    problem = crocoddyl.ShootingProblem(start, nodes[:-1], free_end)
+    return crocoddyl.SolverFDDP(problem)
+
+
+def optimal_motion(task: Task, guess: Motion) -> Motion:
+    """The optimum from the guess's start: the better of a solve from it and one from scratch."""
+    time = NODE * np.arange(round(guess.time[-1] / NODE) + 1)
+    nodes, torques = node_models(task, len(time), NODE, accurate=True)
+    rows = np.round(time / guess.step).astype(int)
+    guessed = np.hstack([guess.position, guess.velocity])[rows]
+    solver = _solver(guessed[0], nodes)
+    solver.th_stop = 1e-5
+    on_reference = np.hstack(task.reference.at(time)[:2])
+    found = []
+    for states, controls in ((guessed, guess.effort[rows]), (on_reference, torques)):
+        if solver.solve(list(states), list(controls[:-1]), 100):
+            found.append((solver.cost, np.array(solver.xs), np.array([*solver.us, torques[-1]])))
+    _, states, controls = min(found, key=lambda solution: solution[0])
+    return Motion(time, *np.hsplit(states, 2), controls)
