@@ -1,4 +1,7 @@
-"""The commands as functions: load a task, learn its weights, plan, track, and save."""
+"""The commands as functions: load a task, learn its weights, plan, track, and save.
+
+Readers and the controller are slow to import, so only the functions that need them do.
+"""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -7,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from arm_cli.closed_loop import simulate
 from arm_cli.commands.options import parse_duration, parse_start, split_numbers
 from arm_cli.result import NotIdentifiedError, Result
 from arm_cli.result_files import portable_text, write_result
@@ -16,8 +18,6 @@ from arm_io.motion_csv import write_motion
 from arm_io.output import write_files
 from arm_io.overwriting import refuse_to_overwrite_recording
 from arm_io.ranges import Range
-from arm_io.recorded_reference import reference_through
-from arm_io.recording import read_recordings
 from arm_io.task_file import load_task, make_task
 from arm_model import inputs
 from arm_model.arrays import Array
@@ -77,15 +77,18 @@ def learn(
         graph: `ring` by default, `path`, `star`, `complete`, or a file of edges.
         protocol: `gossip` by default, `projection` or `least_squares`.
         topic: The bag's topic, where several would do.
-        ranges: The (start, end) seconds to use; by default every motion that is found.
+        ranges: The (start, end) seconds to use of each file; by default every motion that is found.
     """
+    from arm_io.recording import read_recordings
+
     blind = _task(task).with_weights(None)
     given = [recordings] if isinstance(recordings, Place) else list(recordings)
     if agents is None and (graph or protocol):
         raise InputError("a graph or a protocol needs agents; say how many with --agents")
     network = None if agents is None else make_graph(graph or "ring", agents)
     protocol = inputs.choice(protocol or PROTOCOL_NAMES[0], "protocol", PROTOCOL_NAMES)
-    motions, notes = [item for item in given if isinstance(item, Motion)], []
+    motions = [_checked(item, blind) for item in given if isinstance(item, Motion)]
+    notes: list[str] = []
     if paths := [Path(item) for item in given if isinstance(item, Place)]:
         read = read_recordings(paths, blind, topic, ranges)
         motions, notes = motions + read.motions, read.notes
@@ -135,6 +138,8 @@ def plan(
 
 def tracking_task(plan: Plan, path: Place) -> Task:
     """The plan's task, with the plan as its reference. Its file will point to the CSV at `path`."""
+    from arm_io.recorded_reference import reference_through
+
     return replace(
         plan.task,
         references=(reference_through(plan.motion),),
@@ -152,6 +157,8 @@ def track(
         start: By default on the reference.
         duration: By default until the reference ends, or for one period of it.
     """
+    from arm_cli.closed_loop import simulate
+
     task = tracking_task(what, "plan.csv") if isinstance(what, Plan) else _task(what)
     reference = task.reference
     q, v = reference.at(0.0)[:2] if start is None else parse_start(start, task.arm)
@@ -170,6 +177,19 @@ def save(what: Result | Plan | Tracked | Task, path: Place) -> None:
         write_files({path: portable_text(what, path.parent)})
     else:
         write_motion(path, what.motion, what.task.arm.joints)
+
+
+def _checked(motion: Motion, task: Task) -> Motion:
+    """A motion from memory has passed through no reader."""
+    shape = len(motion.time), task.arm.dof
+    channels = (c for c in (motion.position, motion.velocity, motion.effort) if c is not None)
+    with inputs.within(motion.label or "motion"):
+        if shape[0] < 2 or any(channel.shape != shape for channel in channels):
+            raise InputError(f"give two or more rows, and channels of the shape {shape}")
+        even = np.all(np.abs(np.diff(motion.time) - motion.step) < 1e-3 * motion.step)
+        if not (even and np.isfinite(motion.position).all()):
+            raise InputError("give evenly rising times and finite positions, or a CSV file")
+    return motion
 
 
 def _task(task: Task | Place) -> Task:

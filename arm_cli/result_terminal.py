@@ -24,9 +24,7 @@ def terminal_text(result: Result) -> str:
         more = "\n(the others are in report.html)" if len(rows) > MOST_AGENTS_LISTED else ""
         parts.append(f"What each agent could tell alone:\n{table}{more}")
         parts.append(f"Together, the agents {words.agreement(team)}.")
-    verdict = " ".join(
-        [f"{result.status}: {words.HEADLINES[result.status]}.", *words.explanation(result)]
-    )
+    verdict = " ".join([f"{words.HEADLINES[result.status]}.", *words.explanation(result)])
     return "\n\n".join(
         [*parts, textwrap.fill(verdict, 100, break_long_words=False, break_on_hyphens=False)]
     )

@@ -1,6 +1,7 @@
 """A result in plain words and short figures, for the report and the terminal alike."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from arm_cli.result import Result, Team
 from arm_model.arrays import Array
@@ -24,22 +25,28 @@ def explanation(result: Result) -> list[str]:
     estimate = result.estimate
     if result.status != IDENTIFIED:
         return [estimate.reason, "Do not use these weights. They are left out of task.yaml."]
-    reach = reaches(estimate)
-    wide = [name for name, share in zip(estimate.names, reach, strict=True) if share > WIDE]
+    names = np.array(estimate.names)
     text = "One set of weights makes these motions optimal, or nearly so."
-    if wide:
-        text += f" Known only roughly, or too small to matter: {', '.join(wide)}."
+    if len(rough := names[reaches(estimate) > WIDE]):
+        text += f" Known only roughly: {', '.join(rough)}."
     else:
         text += f" With 95% confidence, each weight is right to {widest(estimate)}."
+    if len(small := names[_negligible(estimate)]):
+        text += f" Left aside as too small to tell from zero: {', '.join(small)}."
     if left_out := sum(report.discounted for report in estimate.segments):
         text += f" Discounted for fitting far worse than the rest: {counted(left_out, 'segment')}."
     return [text, "The weights are in task.yaml, ready for arm-learning plan and track."]
 
 
 def reaches(estimate: Estimate) -> Array:
-    """How far each weight's interval reaches from it, as a share of the weight."""
-    reach: Array = np.abs(relative(estimate.intervals, estimate.weights[:, None])).max(axis=1)
-    return reach
+    """How far each weight's interval reaches from it, as a share; zero for a negligible weight."""
+    reach = np.abs(relative(estimate.intervals, estimate.weights[:, None])).max(axis=1)
+    return np.where(_negligible(estimate), 0.0, reach)
+
+
+def _negligible(estimate: Estimate) -> NDArray[np.bool_]:
+    """In a cost that is identified, a weight that may be zero makes little difference."""
+    return np.logical_and(estimate.status == IDENTIFIED, estimate.intervals[:, 0] <= 0)
 
 
 def relative(values: Array, to: Array) -> Array:

@@ -45,6 +45,7 @@ def _clip(skeleton: Skeleton, motion: Motion, clips: int) -> dict[str, Any]:
     cut = f" (the first {duration:.3g} s)" if rows < len(motion.time) else ""
     clip = {
         "label": motion.label + cut,
+        "cut": bool(cut),
         "start": float(time[0]),
         "end": float(time[-1]),
         "arm": rounded(skeleton.poses(resample(position, frames))),

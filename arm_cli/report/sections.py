@@ -22,15 +22,14 @@ def subject(result: Result) -> str:
 def verdict(result: Result) -> Element:
     """The verdict in plain words, beside a few figures."""
     estimate, team, truth = result.estimate, result.team, result.truth
-    seconds = sum(segment.length * segment.step for segment in result.segments)
+    seconds = round(sum(segment.length * segment.step for segment in result.segments), 1)
     figures = {
         "widest 95% interval": words.widest(estimate),
-        f"of motion, in {words.counted(len(result.segments), 'segment')}": f"{seconds:,.4g} s",
+        f"of motion, in {words.counted(len(result.segments), 'segment')}": f"{seconds:,g} s",
     }
     if truth is not None:
-        figures["off the true weights"] = words.percent(
-            words.overall_error(estimate.weights, truth)
-        )
+        error = words.overall_error(estimate.weights, truth)
+        figures["off the true weights"] = words.percent(error)
     elif misfits := [report.misfit for report in estimate.segments if report.effectiveness]:
         figures["typical misfit"] = words.percent(float(np.median(misfits)))
     if team:
@@ -53,7 +52,8 @@ def weights(result: Result) -> Element:
     offsets = words.relative(
         np.column_stack([estimate.intervals, known]), estimate.weights[:, None]
     )
-    span = np.clip(1.1 * np.abs(offsets[np.isfinite(offsets)]).max(), 1e-6, 1)
+    shown = offsets[words.reaches(estimate) > 0]
+    span = np.clip(1.1 * np.abs(shown[np.isfinite(shown)]).max(initial=0), 1e-6, 1)
     ends = tag("span", *(tag("span", sign + words.percent(span)) for sign in "−+"), css="ends")
     bars = [_whisker(*places) for places in 50 + 50 * np.clip(offsets / span, -1, 1)]
     lead = (

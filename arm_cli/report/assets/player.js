@@ -51,7 +51,7 @@ function startPlayer() {
   }
 
   menu.append(...data.clips.map(({ label }) => html("option", {}, label)));
-  menu.hidden = data.clips.length === 1 && !clip.label;
+  menu.hidden = data.clips.length === 1 && !clip.cut;
   menu.onchange = () => choose(menu.selectedIndex);
   button.onclick = () => play(!playing);
   scrub.oninput = () => {
