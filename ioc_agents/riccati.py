@@ -41,30 +41,46 @@ def extremals(jacobian: Array, hessian: Array, defects: Array, gradients: Array)
         gradients: g, (L, 3n, k).
     """
     length, states, width = jacobian.shape
-    count = 2 * states + gradients.shape[2]
-    terms = np.concatenate([hessian, np.zeros((length, width, 2 * states)), gradients], axis=2)
-    motion = np.concatenate([jacobian, np.zeros((length, states, count))], axis=2)
-    motion[:, :, -1] = defects
+    curvatures, gains, control_curvatures = _riccati(jacobian, hessian)
+    control = jacobian[:, :, states:]
+    closed = jacobian[:, :, :states] - control @ gains
+    pushed = gradients.copy()
+    pushed[:, :, -1] += (defects[:, None] @ curvatures[1:] @ jacobian)[:, 0]
 
-    # Any final curvature spans the same family. A stiff one keeps conjugate points away.
-    values = np.zeros((length + 1, states, width + count))
-    values[-1, :, :states] = np.diag(np.abs(np.einsum("kii->ki", hessian)).sum(axis=0)[:states])
-    values[-1, :, width + states : width + 2 * states] = np.eye(states)
-    gains = np.empty((length, width - states, width + count))
-    curvatures, slopes = values[:, :, :states], values[:, :, width:]
-    for k in reversed(range(length)):
-        pulled = curvatures[k + 1] @ motion[k]
-        pulled[:, width:] += slopes[k + 1]
-        total = jacobian[k].T @ pulled
-        total += terms[k]
-        gains[k] = gain = dgesv(total[states:, states:width], total[states:])[2]
-        np.subtract(total[:states], total[:states, states:width] @ gain, out=values[k])
+    slopes = np.zeros((length + 1, states, 2 * states + gradients.shape[2]))
+    slopes[-1, :, states : 2 * states] = np.eye(states)
+    slopes[:-1, :, 2 * states :] = pushed[:, :states] - gains.swapaxes(1, 2) @ pushed[:, states:]
+    _propagate(closed.swapaxes(1, 2)[::-1], slopes[::-1])
+    pulls = control.swapaxes(1, 2) @ slopes[1:]
+    pulls[:, :, 2 * states :] += pushed[:, states:]
 
-    closed = motion - jacobian[:, :, states:] @ gains
-    rows = np.zeros((length + 1, width, count))
-    x = rows[:, :states]
-    x[0], x[1:] = np.eye(states, count), closed[:, :, width:]
-    for transition, now, following in zip(closed[:, :, :states], x[:-1], x[1:], strict=True):
-        following += transition @ now
-    rows[:-1, states:] = -gains[:, :, width:] - gains[:, :, :states] @ x[:-1]
+    rows = np.zeros((length + 1, width, slopes.shape[2]))
+    x, u = rows[:, :states], rows[:-1, states:]
+    np.matmul(-np.linalg.inv(control_curvatures), pulls, out=u)
+    np.matmul(control, u, out=x[1:])
+    x[0, :, :states] = np.eye(states)
+    x[1:, :, -1] += defects
+    _propagate(closed, x)
+    u -= gains @ x[:-1]
     return Extremals(rows, curvatures[1:], slopes[1:])
+
+
+def _riccati(jacobian: Array, hessian: Array) -> tuple[Array, Array, Array]:
+    """The cost-to-go's curvatures P, the feedback gains, and the curvatures in u."""
+    length, states, width = jacobian.shape
+    curvatures = np.empty((length + 1, states, states))
+    gains, totals = np.empty((length, width - states, states)), hessian.copy()
+    # Any final curvature spans the same family. A stiff one keeps conjugate points away.
+    curvatures[-1] = later = np.diag(np.abs(np.einsum("kii->ki", hessian)).sum(axis=0)[:states])
+    for k in reversed(range(length)):
+        step, total = jacobian[k], totals[k]
+        total += step.T.dot(later.dot(step))
+        gains[k] = gain = dgesv(total[states:, states:], total[states:, :states])[2]
+        curvatures[k] = later = total[:states, :states] - total[:states, states:].dot(gain)
+    return curvatures, gains, totals[:, states:, states:]
+
+
+def _propagate(transitions: Array, values: Array) -> None:
+    """values[k + 1] += transitions[k] @ values[k], for each k in turn."""
+    for transition, now, following in zip(transitions, values[:-1], values[1:], strict=True):
+        following += transition.dot(now)

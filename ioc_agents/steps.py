@@ -135,7 +135,7 @@ class Steps:
         jacobians = self.residual_jacobians
         return (jacobians.swapaxes(2, 3) @ (scale[:, None, :, None] * jacobians)).sum(axis=0)
 
-    def curvature(self, weights: Array, costates: Array) -> Array:
+    def curvature(self, weights: Array, costates: Array, stride: int = 1) -> Array:
         """What `hessian` lacks of the Hessian of the Hamiltonian wᵀφ + λᵀf, (N, 3n, 3n).
 
         It is exact for the Euler schemes. For RK4 it is sampled once, in the middle of the step,
@@ -143,6 +143,7 @@ class Steps:
 
         Args:
             costates: (N, 2n), the λ at the end of each step.
+            stride: Interpolate the dynamics' part between every so many steps.
         """
         horizon, task = self.horizon, self.horizon.task
         n, h, middle = task.arm.dof, horizon.step, len(self.stages) // 2
@@ -158,7 +159,7 @@ class Steps:
         if task.integrator == "semi_implicit_euler":
             multipliers = multipliers + h * h * costates[:, :n]
         q, v, u = points.position, points.velocity, points.torque
-        total = acceleration_curvature(task.arm, q, v, u, multipliers)
+        total = acceleration_curvature(task.arm, q, v, u, multipliers, stride)
         for term in task.cost.terms:
             own, pulls = np.hsplit(pulls, [len(term.feature.components)])
             total += term.feature.curvature(points, own)

@@ -15,7 +15,7 @@ MAX_PASSES = 40
 
 
 def estimate(task: Task, segments: Sequence[Segment]) -> Estimate:
-    """The maximum-likelihood weights of the task's features. The task's own weights play no part."""
+    """The maximum-likelihood weights of the task's features. Its own weights play no part."""
     fit = LocalFit(task, segments)
     result = combine(task, fit.summarise())
     with tqdm(desc="Fitting", unit=" passes", delay=2, leave=False, disable=None) as progress:

@@ -75,10 +75,9 @@ def _from_constraints(task: Task, summaries: Summaries) -> Estimate:
     precise = np.all(spread.widths[:count] < _EXACT * (point + 1e-3 * stack.neutral)[:count])
     exact = precise and summaries["residual"].max() < _EXACT and count == len(point)
     if not exact:
-        rough = spread.open_by_misfit[:count].any()
-        floor = np.concatenate([1e-3 * stack.neutral[:count], point[count:]])
-        point = stack.neutral if rough else np.maximum(point, floor)
-        if status != UNIDENTIFIABLE or not spread.open_by_noise[:count].any():
+        floor = np.minimum(spread.widths, 0.1 * stack.neutral)[:count]
+        point[:count] = np.maximum(point[:count], floor)
+        if status != UNIDENTIFIABLE:
             status, reason = UNIDENTIFIABLE, "The data is not exact, and its fit has yet to run."
     names = task.cost.names
     return Estimate(

@@ -11,6 +11,9 @@ from ioc_agents.steps import Steps
 
 _MOST_STEPS = 4
 _GOAL_SHIFT = 1e-5
+_VAGUE_ENDS = 30.0
+_CURVATURE_SPACING = 0.045  # seconds; the Hessian shapes the steps, not the extremal they end on
+_LONGEST_STRIDE = 0.5  # rad or m in one Newton step
 
 
 class FittedExtremal:
@@ -28,8 +31,11 @@ class FittedExtremal:
         self.task, self.segment, self.energy, self.size = task, segment, energy, size
         self.own_goal = segment.reference is None and task.goal_per_motion
         least = 1e-13 * (1 + np.abs(segment.completed).max(axis=0) + size)
-        present = np.isfinite(segment.measured).T.astype(float)
-        self.channels = Channels(present, size, segment.noise, least)
+        self.channels = Channels(np.isfinite(segment.measured).T, size, segment.noise, least)
+        # Positions say little of the first and last torques, which must not run away for that.
+        unseen = np.isnan(segment.measured)
+        unseen[1:-2] = unseen[-1, 2 * task.arm.dof :] = False
+        self._unseen = np.nonzero(unseen)
         self.restart()
 
     def restart(self) -> None:
@@ -86,7 +92,8 @@ class FittedExtremal:
         steps = self.horizon.linearise(self.rows[:-1])
         hessian = steps.hessian(weights + 1e-12 / self.energy)
         if self.costates is not None:
-            hessian += steps.curvature(weights, self.costates)
+            stride = min(int(_CURVATURE_SPACING / segment.step), segment.length // 50)
+            hessian += steps.curvature(weights, self.costates, stride)
         gradient = steps.gradients @ weights
         by_goal = self._goal_gradients(steps, weights, self.own_goal or len(point) > count)
         columns = (by_goal, steps.gradients) if self.own_goal else (steps.gradients, by_goal)
@@ -102,12 +109,17 @@ class FittedExtremal:
         local, measured = (5 if self.own_goal else 4) * n, self.channels.measured
         misses = family.rows.swapaxes(0, 1)[measured]
         misses[:, :, -1] += np.nan_to_num(self.rows - segment.measured).T[measured]
-        regression = self.channels.fit(misses, local, self.noise)
+        prior = family.rows[self._unseen]
+        prior[:, -1] += (self.rows - segment.completed)[self._unseen]
+        prior /= _VAGUE_ENDS * self.size[self._unseen[1], None]
+        regression = self.channels.fit(misses, prior, local, self.noise)
 
         response = np.vstack([regression.response, np.eye(len(point) + 1)])
         change = family.rows @ response[:, -1]
-        self.rows += change
-        self.noise, self.costates = regression.noise, family.costates(response[:, -1])
+        reach = np.abs(change[:, :n]).max() / _LONGEST_STRIDE
+        self.rows += change / max(reach, 1)
+        self.noise = regression.noise
+        self.costates = family.costates(response[:, -1]) if reach < 1 else None
         if self.own_goal:
             self.goal = self.goal + response[4 * n : local, -1]
         trend = (family.rows @ response[:, :-1]).astype(np.float32)

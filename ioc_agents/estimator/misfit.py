@@ -7,12 +7,12 @@ from ioc_agents.estimator.summary import Kind, Summaries
 from ioc_agents.saturation import Mask
 
 SIGNIFICANCE = 3.0  # standard deviations
-OUTLIER_RATIO = 5.0
 HARMLESS_MISFIT = 1e-3
+_OVER_NOISE, _OVER_MISFIT = 3.0, 20.0
 
 
 def systematic_squares(summaries: Summaries) -> Array:
-    """Each segment's χ² that is not white noise, where it is significant alone or in all together."""
+    """Each segment's χ² that is not white noise, if it is significant alone or with the rest."""
     excess, slow, freedom = (summaries[name] for name in ("slow_excess", "slow_freedom", "freedom"))
     variance = 2 * slow * freedom / np.maximum(freedom - slow, 1) + 1
     alone = excess > (SIGNIFICANCE + np.sqrt(np.log1p(len(excess)))) * np.sqrt(variance)
@@ -35,6 +35,8 @@ def voters(summaries: Summaries) -> Mask:
 def outliers(summaries: Summaries) -> Mask:
     """The segments that fit far worse than the better half does."""
     failed: Mask = summaries["kind"] == Kind.FAILED
-    residuals = np.sort(summaries["residual"][voters(summaries) & ~failed])
-    typical = residuals[(len(residuals) - 1) // 2] if len(residuals) else np.inf
-    return failed | (misfits(summaries) > max(OUTLIER_RATIO * typical, HARMLESS_MISFIT))
+    misfit = misfits(summaries)
+    bounds = np.maximum(_OVER_NOISE * summaries["residual"], _OVER_MISFIT * misfit)
+    bounds = np.sort(bounds[voters(summaries) & ~failed])
+    bound = bounds[(len(bounds) - 1) // 2] if len(bounds) else np.inf
+    return failed | (misfit > max(bound, HARMLESS_MISFIT))

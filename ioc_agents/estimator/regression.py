@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrf, dtrtri
+from scipy.linalg.lapack import dgeqrt, dtrtri
 
 from arm_model.arrays import Array
+from ioc_agents.saturation import Mask
 
-_RIDGE = 1e-7  # keeps boundary values that no channel shows, such as the last torque, in place
+_RIDGE = 1e-7  # keeps boundary values that have no effect at all in place
 _NOISE_UPDATES = 2
 _BLOCK = 4  # residuals are slow as far as they survive averaging over this many rows
 
@@ -39,53 +40,43 @@ class Channels:
     """The 3n columns of a segment.
 
     Args:
-        present: (channels, rows), 1 where a value was measured and 0 elsewhere.
+        present: (channels, rows), whether each value was measured.
         size: (channels,), how much each channel's kind of signal varies.
         guess: (channels,), a rough noise level.
         least: (channels,), the noise that rounding alone gives.
     """
 
-    def __init__(self, present: Array, size: Array, guess: Array, least: Array) -> None:
+    def __init__(self, present: Mask, size: Array, guess: Array, least: Array) -> None:
         self.measured = present.any(axis=1)
         self.present = present[self.measured]
         self.size, self.least = size[self.measured], least[self.measured]
         self.counts = self.present.sum(axis=1)
         self.guess = self._bounded(guess[self.measured])
+        whole = present.shape[1] // _BLOCK
+        blocks = self.present[:, : whole * _BLOCK].reshape(len(self.present), whole, 1, _BLOCK)
+        self._blocks = blocks / np.sqrt(np.maximum(blocks.sum(axis=3, keepdims=True), 1))
 
-    def fit(self, columns: Array, local: int, noise: Array) -> Regression:
-        """Minimise the whitened columns @ [local unknowns, shared unknowns, 1].
+    def fit(self, misses: Array, prior: Array, local: int, noise: Array) -> Regression:
+        """Minimise the whitened misses @ [local unknowns, shared unknowns, 1].
 
         Args:
-            columns: (measured channels, rows, k + p + 1).
+            misses: (measured channels, rows, k + p + 1). It is overwritten.
+            prior: Further equations, already whitened, for local unknowns that no channel shows.
             local: k.
             noise: The levels to start from.
         """
-        columns = columns * self.present[:, :, None]
-        own, offset = columns[:, :, :local], columns[:, :, -1]
-        grams = own.swapaxes(1, 2) @ columns[:, :, [*range(local), -1]]
-        for _ in range(_NOISE_UPDATES):
-            gram = (grams / noise[:, None, None] ** 2).sum(axis=0)
-            inverse = np.linalg.inv(gram[:, :-1] + np.diag(np.diag(gram) * 1e-13 + 1e-200))
-            squares = np.sum((offset - own @ (inverse @ gram[:, -1])) ** 2, axis=1)
-            leverage = (grams[:, :, :-1] * inverse).sum(axis=(1, 2)) / noise**2
-            noise = self._levels(squares, np.maximum(self.counts - leverage, 1e-3))
-
-        whitened = columns / noise[:, None, None]
-        width = columns.shape[2]
-        ridge = np.eye(width, width) * _RIDGE
-        ridge[:, :local] *= np.sqrt(np.einsum("cii,c->i", grams[:, :, :-1], noise**-2.0)) + 1e-90
-        ridge[local:] = 0.0
-        triangle = np.triu(dgeqrf(np.vstack([whitened.reshape(-1, width), ridge]))[0][:width])
+        misses[~self.present] = 0.0
+        noise, leverage = self._estimate_noise(misses, prior[:, :local], noise)
+        misses /= noise[:, None, None]
+        triangle = _triangle(misses.reshape(-1, misses.shape[2]), prior, local)
         root = dtrtri(triangle[:local, :local])[0]
         response = -root @ triangle[:local, local:]
+        residuals = misses[:, :, -1] + misses[:, :, :local] @ response[:, -1]
 
-        residuals = whitened[:, :, -1] + whitened[:, :, :local] @ response[:, -1]
-        freedom = max(self.counts.sum() - np.sum(leverage), 0.0)
-        slow_present = self._block_sums(self.present)
-        scale = 1 / np.sqrt(np.maximum(slow_present, 1))
-        slow_modes = (self._block_sums(whitened[:, :, :local]) * scale[:, :, None]) @ root
-        slow_freedom = max(np.count_nonzero(slow_present) - np.sum(slow_modes**2), 0.0)
-        slow, total = np.sum((self._block_sums(residuals) * scale) ** 2), np.sum(residuals**2)
+        freedom = max(self.counts.sum() - leverage, 0.0)
+        slow_modes = self._slow_part(misses[:, :, :local]) @ root
+        slow_freedom = max(np.count_nonzero(self._blocks.any(axis=3)) - np.sum(slow_modes**2), 0.0)
+        slow, total = np.sum(self._slow_part(residuals[:, :, None]) ** 2), np.sum(residuals**2)
         fast_level = (total - slow) / max(freedom - slow_freedom, 1e-3)
         return Regression(
             response=response,
@@ -98,8 +89,21 @@ class Channels:
             slow_excess=slow - fast_level * slow_freedom,
         )
 
+    def _estimate_noise(self, misses: Array, prior: Array, noise: Array) -> tuple[Array, float]:
+        """Restricted maximum likelihood: the levels, and the degrees of freedom that the fit uses."""
+        own, offset = misses[:, :, : prior.shape[1]], misses[:, :, -1]
+        grams, products = own.swapaxes(1, 2) @ own, (offset[:, None] @ own)[:, 0]
+        for _ in range(_NOISE_UPDATES):
+            precision = noise**-2.0
+            gram = grams.T @ precision + prior.T @ prior
+            inverse = np.linalg.inv(gram + np.diag(np.diag(gram) * 1e-13 + 1e-200))
+            squares = np.sum((offset - own @ (inverse @ (precision @ products))) ** 2, axis=1)
+            leverage = (grams * inverse).sum(axis=(1, 2)) * precision
+            noise = self._levels(squares, np.maximum(self.counts - leverage, 1e-3))
+        return noise, float(leverage.sum())
+
     def _levels(self, squares: Array, freedom: Array) -> Array:
-        """Each channel's own residual, drawn towards the guessed ratios as far as it has few rows."""
+        """Each channel's own residual, drawn towards the guessed ratios if it has few rows."""
         own = np.log(squares / freedom + self.least**2) - 2 * np.log(self.guess)
         common = own @ freedom / freedom.sum()
         pull = np.tanh((common - own) / 3) * 3 * np.minimum(1, 4 / freedom) ** 2
@@ -110,6 +114,18 @@ class Channels:
         """No channel is trusted beyond rounding, or out of all proportion to the others."""
         return np.maximum(np.maximum(noise, self.least), 1e-4 * self.size * max(noise / self.size))
 
-    @staticmethod
-    def _block_sums(values: Array) -> Array:
-        return np.add.reduceat(values, np.arange(0, values.shape[1], _BLOCK), axis=1)
+    def _slow_part(self, values: Array) -> Array:
+        """An orthonormal projection of (channels, rows, k) on the means of whole blocks of rows."""
+        channels, blocks = self._blocks.shape[:2]
+        blocked = values[:, : blocks * _BLOCK].reshape(channels, blocks, _BLOCK, values.shape[2])
+        return (self._blocks @ blocked)[:, :, 0]
+
+
+def _triangle(equations: Array, prior: Array, local: int) -> Array:
+    """The QR factor of both sets of equations, with a ridge on the first `local` unknowns."""
+    width = equations.shape[1]
+    stack = np.zeros((len(equations) + len(prior) + width, width), order="F")
+    stack[: len(equations)], stack[len(equations) : -width] = equations, prior
+    own = stack[:, :local]
+    own[-local:] = np.diag(_RIDGE * np.sqrt(np.einsum("ij,ij->j", own, own)) + 1e-100)
+    return np.triu(dgeqrt(min(width, 16), stack, overwrite_a=True)[0][:width])

@@ -10,6 +10,7 @@ from ioc_agents.estimator.stack import Stack
 from ioc_agents.saturation import Mask
 
 WORST_MISFIT = 0.05
+_WIDEST_ALLOWANCE = 0.4  # of a weight; past it, the allowance itself is not to be trusted
 _NEGLIGIBLE_SHARE = 0.1
 _CHECK = "check the URDF, the integrator, the reference and the features"
 
@@ -42,6 +43,8 @@ def spread_of(stack: Stack, point: Array) -> Spread:
     ratios[0] -= weights
     by_noise, widths = stack.half_widths(point, np.hstack([np.eye(size), ratios / first]))
 
+    by_misfit = np.hypot(by_noise, np.sqrt(widths**2 - by_noise**2) / _WIDEST_ALLOWANCE)
+
     def left_open(half: Array) -> Mask:
         """A weight is open if it may be zero or twice itself, unless either way it costs little."""
         enough = np.maximum(point[:count], _NEGLIGIBLE_SHARE * stack.typical)
@@ -54,7 +57,8 @@ def spread_of(stack: Stack, point: Array) -> Spread:
     # Fieller's interval for a ratio, which leans away from zero as the first weight loosens.
     looseness = (widths[0] / first) ** 2
     intervals = np.tile([0.0, np.inf], (count, 1))
-    if looseness < 1:
+    anchored = by_noise[0] <= 0.5 * first
+    if anchored and looseness < 1:
         own = (widths[:count] / first) ** 2
         lean = (widths[size:] ** 2 - own + weights**2 * looseness) / (2 * weights + 1e-300)
         lean = np.clip(lean, -widths[size:] * looseness**0.5, widths[size:] * looseness**0.5)
@@ -63,9 +67,8 @@ def spread_of(stack: Stack, point: Array) -> Spread:
         intervals = np.maximum(ends, 0)
     intervals[left_open(by_noise)[:count]] = 0.0, np.inf
     intervals[0] = 1.0
-    anchored = by_noise[0] <= 0.5 * first
     return Spread(
-        weights, intervals, left_open(by_noise), left_open(widths), anchored, widths[:size]
+        weights, intervals, left_open(by_noise), left_open(by_misfit), anchored, widths[:size]
     )
 
 
