@@ -95,7 +95,7 @@ def _read_edges(path: Path, agents: int) -> list[Edge]:
     lines = read_bytes(path).decode("utf-8-sig", errors="replace").splitlines()
     for number, line in enumerate(lines, start=1):
         words = re.findall(r"(?:(?<![\w-])-(?=\d))?[\w.\ufffd]+", line.partition("#")[0])
-        if not words or not (edges or any(map(_is_number, words))):
+        if not words or not (edges or _is_number(words[0])):
             continue
         with within(f"line {number}"):
             if len(words) != 2 or not all(map(_is_number, words)):

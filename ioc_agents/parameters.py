@@ -3,7 +3,7 @@
 from arm_io.parameters import Parameter
 from ioc_agents.graph import MAX_AGENTS, SHAPES
 
-PROTOCOL_NAMES = ("gossip", "projection", "least_squares")
+PROTOCOL_NAMES = ("gossip", "standby", "projection", "least_squares")
 MEMORY = 50
 
 PARAMETERS = (

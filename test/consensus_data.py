@@ -5,29 +5,19 @@ from functools import cache
 
 import numpy as np
 
+from arm_cli.experiments import ioc
 from arm_io.task_file import make_task
 from arm_model.motion import Motion
 from ioc_agents.planning.planner import plan
 from ioc_agents.segments import make_segments
 
-WEIGHTS = np.array([1.0, 20.0, 10.0, 5.0, 3.0])
-CONTENT = {
-    "robot": "two_link",
-    "reference": {"goal": [np.pi / 2, 0]},
-    "integrator": "euler",
-    "step": 0.05,
-    "cost": [
-        {"feature": "torque", "shared": True},
-        {"feature": "position"},
-        {"feature": "velocity"},
-    ],
-}
+CONTENT, WEIGHTS = ioc.TASK, ioc.WEIGHTS
 TASK = make_task(CONTENT)
 
 
 @cache
 def exact_motion(index):
-    start = np.random.default_rng(index).uniform(-1.5, 1.5, 4)
+    start = np.random.default_rng(index + 2).uniform(-1, 1, 4) + np.array([1, 0, 0, 0])
     return replace(plan(TASK.with_weights(WEIGHTS), start, 3.0).motion, reference=None, label="")
 
 
@@ -53,3 +43,12 @@ def short_segments(count):
 def worst_error(estimates, weights):
     """The largest relative error of any weight of any agent."""
     return max(np.abs(np.array(estimate.weights) / weights - 1).max() for estimate in estimates)
+
+
+def finish(network, most_rounds=3000):
+    """Run a `Network` until it has finished, and return its agents' estimates."""
+    for _ in range(most_rounds):
+        network.step()
+        if network.finished:
+            return network.estimates()
+    raise AssertionError(f"the agents have not settled in {most_rounds} rounds")

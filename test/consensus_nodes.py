@@ -2,10 +2,12 @@
 
 import json
 import sys
+import time
+
+from consensus_data import CONTENT, TASK
 
 from arm_io import topics
 from arm_io.motion_csv import write_motion
-from consensus_data import CONTENT, TASK
 
 
 class Agents:
@@ -16,14 +18,17 @@ class Agents:
 
         from arm_io.ros import qos
 
-        self.probe, self.latest = probe, {}
+        self.probe, self.latest, self.killed = probe, {}, {}
         (probe.folder / "task.yaml").write_text(json.dumps(CONTENT))
         self.common = {"task": "task.yaml", "agents": count, **common}
         for agent in range(count):
-            probe.node.create_subscription(Estimate, topics.estimate(agent), self._keep, qos.LATCHED)
+            probe.node.create_subscription(
+                Estimate, topics.estimate(agent), self._keep, qos.LATCHED
+            )
 
     def _keep(self, estimate):
-        self.latest[estimate.agent] = estimate
+        if estimate.stamp.sec + estimate.stamp.nanosec / 1e9 > self.killed.get(estimate.agent, 0):
+            self.latest[estimate.agent] = estimate
 
     def command(self, agent, motions=None, **parameters):
         """The command that runs an agent: on `motions` if there are any, otherwise live."""
@@ -39,9 +44,10 @@ class Agents:
         return self.probe.start(*self.command(*arguments, **parameters))
 
     def kill(self, process, agent):
+        """SIGKILL a process, and forget what it has said."""
         process.kill()
         process.wait()
-        self.probe.until(lambda: not self.probe.node.count_publishers(topics.estimate(agent)))
+        self.killed[agent] = time.time()
         self.latest.pop(agent, None)
 
     def finished(self, agents, demonstrations, timeout=120):

@@ -11,10 +11,10 @@ from ioc_agents.estimator.summary import Kind, read_rows
 from ioc_agents.graph import Graph
 from ioc_agents.message import Content, Drop
 from ioc_agents.protocols.base import Protocol
-from ioc_agents.protocols.ledger import Ledger
+from ioc_agents.protocols.ledger import Entry, Ledger
 from ioc_agents.segments import Segment
 
-PATIENCE = 100  # quiet rounds after which rows that nobody renews count as final
+PATIENCE = 100  # quiet rounds after which an agent that renews no rows counts as gone
 
 
 class Gossip(Protocol):
@@ -25,11 +25,13 @@ class Gossip(Protocol):
     """
 
     period = 0.02
+    entries_per_demonstration = 1
 
     def __init__(self, task: Task, graph: Graph, agent: int, memory: int) -> None:
         super().__init__(task, graph, agent, memory)
-        self._width = row_width(task)
-        self._ledger = Ledger(graph.neighbours[agent], memory, self._well_sized)
+        window = memory * self.entries_per_demonstration
+        self._ledger = Ledger(graph.neighbours[agent], window, self._well_sized)
+        self._width, self._patience = row_width(task), PATIENCE
         self._fits: dict[int, LocalFit] = {}
         self._combined: tuple[int, Estimate] | None = None
         self._keys: set[int] = set()
@@ -39,6 +41,7 @@ class Gossip(Protocol):
         self.own[key], self._fits[key] = segments, LocalFit(self.task, segments)
         if key not in self._ledger.entries:
             self._ledger.add(key, self.agent, live, self._fits[key].summarise().ravel())
+        self._follow_keys()
 
     def receive(self, sender: int, content: Content) -> Drop | None:
         return self._ledger.receive(sender, content)
@@ -46,12 +49,8 @@ class Gossip(Protocol):
     def step(self) -> Content:
         self._rounds += 1
         self._quiet_rounds += 1
-        if self._ledger.entries.keys() != self._keys:
-            self._keys, self._passes = set(self._ledger.entries), 0
-            for key in self.own.keys() - self._keys:
-                del self.own[key], self._fits[key]
-        # The first rows are exact on exact data, so they get time to reach everybody.
-        if self.digest == self._last_digest and self._rounds > self.graph.diameter:
+        self._follow_keys()
+        if self._undisturbed:
             self._summarise_again()
         if self.digest != self._last_digest:
             self._last_digest, self._quiet_rounds = self.digest, 0
@@ -59,17 +58,15 @@ class Gossip(Protocol):
 
     def estimate(self) -> Estimate:
         if self._combined is None or self._combined[0] != self.digest:
-            entries = sorted(self._ledger.entries.items())
-            rows = np.concatenate([np.empty(0), *(entry.values for _, entry in entries)])
+            rows = np.concatenate([np.empty(0), *(entry.values for entry in self._summaries())])
             self._combined = self.digest, combine(self.task, rows.reshape(-1, self._width))
         return self._combined[1]
 
     @property
     def settled(self) -> bool:
-        quiet = self._quiet_rounds > 0 and self.digest == self._last_digest
-        if not (quiet and self._ledger.in_step and self._rounds > self.graph.diameter):
+        if not (self._undisturbed and self._quiet_rounds and self._ledger.in_step):
             return False
-        return self.estimate().settled or self._quiet_rounds > PATIENCE
+        return self.estimate().settled or self._quiet_rounds > self._patience
 
     @property
     def digest(self) -> int:
@@ -77,16 +74,35 @@ class Gossip(Protocol):
 
     @property
     def demonstrations(self) -> int:
-        return len(self._ledger.entries)
+        return len(self._summaries())
+
+    @property
+    def _undisturbed(self) -> bool:
+        """No news since the last round. The first rows, exact on exact data, get time to spread."""
+        return self.digest == self._last_digest and self._rounds > self.graph.diameter
+
+    def _summaries(self) -> list[Entry]:
+        return [entry for _, entry in sorted(self._ledger.entries.items())]
+
+    def _well_sized(self, entry: Entry) -> bool:
+        return len(entry.values) % self._width == 0
+
+    def _follow_keys(self) -> None:
+        """New data earns new passes, and what the ledger has forgotten goes here too."""
+        if self._ledger.entries.keys() != self._keys:
+            self._keys, self._passes = set(self._ledger.entries), 0
+        for key in self._fits.keys() - self._keys:
+            self.own.pop(key, None)
+            del self._fits[key]
 
     def _summarise_again(self) -> None:
-        if not self._fits or self._passes >= 2 * MAX_PASSES or self.estimate().settled:
-            return
-        point = self.estimate().point
-        stale = [key for key in self._fits if self._is_stale(key, point)]
-        self._passes += bool(stale)
-        for key in stale:
-            self._ledger.renew(key, self._fits[key].summarise(point).ravel())
+        # Rows arrive out of step, so agents may need more passes than the central loop.
+        if self._fits and self._passes < 2 * MAX_PASSES and not self.estimate().settled:
+            point = self.estimate().point
+            stale = [key for key in self._fits if self._is_stale(key, point)]
+            self._passes += bool(stale)
+            for key in stale:
+                self._ledger.renew(key, self._fits[key].summarise(point).ravel())
 
     def _is_stale(self, key: int, point: Array) -> bool:
         summaries = read_rows(self.task, self._ledger.entries[key].values)
@@ -94,6 +110,3 @@ class Gossip(Protocol):
         hopeless = (summaries["kind"] == Kind.FAILED) & ~summaries["point"].any(axis=1)
         movable = (summaries["kind"] != Kind.RESTING) & ~hopeless
         return bool(np.any(summaries["point"][movable] != point))
-
-    def _well_sized(self, values: Array) -> bool:
-        return len(values) % self._width == 0

@@ -37,11 +37,11 @@ class Ledger:
 
     Args:
         memory: How many of each owner's recorded entries to keep: the newest.
-        well_sized: Whether an entry's values have a size that the task allows.
+        well_sized: Whether an entry has a size that the task allows.
     """
 
     def __init__(
-        self, neighbours: Iterable[int], memory: int, well_sized: Callable[[Array], bool]
+        self, neighbours: Iterable[int], memory: int, well_sized: Callable[[Entry], bool]
     ) -> None:
         self.entries: dict[int, Entry] = {}
         self.digest = 0
@@ -68,7 +68,7 @@ class Ledger:
     def receive(self, sender: int, content: Content) -> Drop | None:
         """Merge what a neighbour sent. A message of the wrong size changes nothing."""
         entries = _unpack(content)
-        if entries is None or not all(self._well_sized(entry.values) for entry in entries):
+        if entries is None or not all(map(self._well_sized, entries)):
             return Drop.WRONG_SIZE
         if content.inventory:
             self._lacking[sender] = self._missing_from(content.inventory)

@@ -6,14 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from consensus_data import CONTENT, TASK, WEIGHTS, motions, worst_error
+from consensus_nodes import Agents, tracking_messages
 
+from arm_cli.experiments import ioc
 from arm_io import topics
 from arm_model.motion import Motion
-from consensus_data import CONTENT, TASK, WEIGHTS, exact_motion, motions, worst_error
-from consensus_nodes import Agents, tracking_messages
 from ioc_agents.agent import Agent
 from ioc_agents.estimator import estimate
 from ioc_agents.graph import make_graph
+from ioc_agents.planning.planner import plan
 from ioc_agents.segments import make_segments
 
 pytestmark = pytest.mark.ros
@@ -80,18 +82,20 @@ def test_ticks_wait_while_an_agent_is_busy_and_gaps_are_counted(probe):
 
 @pytest.mark.parametrize("protocol", ["projection", "least_squares"])
 def test_the_papers_protocols_converge_over_topics(probe, protocol):
-    whole = exact_motion(0)
+    whole = plan(TASK.with_weights(WEIGHTS), ioc.START, ioc.DURATION).motion
     channels = (whole.time, whole.position, whole.velocity, whole.effort)
-    pieces = [Motion(*(x[first : first + 4] for x in channels)) for first in range(0, 50, 10)]
+    pieces = [Motion(*(x[first : first + 4] for x in channels)) for first in ioc.FIRST_STEPS]
     agents = Agents(probe, 5, protocol=protocol)
     agents.start(0, pieces[:3], hosted=3)
     agents.start(3, pieces[3:], hosted=2)
 
     def done():
         estimates = list(agents.latest.values())
-        return len(estimates) == 5 and all(e.status == "identified" for e in estimates) and estimates
+        return (
+            len(estimates) == 5 and all(e.status == "identified" for e in estimates) and estimates
+        )
 
-    final = probe.until(done, 240)
+    final = probe.until(done, 120)
     assert worst_error(final, WEIGHTS) < 1e-6
     assert {e.alone_status for e in final} == {"unidentifiable"}
 

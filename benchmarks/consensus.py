@@ -1,0 +1,194 @@
+"""Rounds and bytes of the consensus protocols, what a departure costs, and 50 agents over ROS.
+
+`python -m benchmarks.consensus [exact] [noisy] [departure] [ros]` runs only the parts named.
+"""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from arm_cli.experiments import ioc
+from arm_io import topics
+from arm_io.motion_csv import write_motion
+from arm_io.task_file import make_task
+from arm_model.motion import Motion
+from benchmarks.common import print_table
+from ioc_agents.estimator import estimate
+from ioc_agents.graph import make_graph
+from ioc_agents.network import Network
+from ioc_agents.planning.planner import plan
+from ioc_agents.segments import make_segments
+
+TASK = make_task(ioc.TASK)
+MOST_AGENT_ROUNDS = 200_000
+
+
+@cache
+def exact_motion(index):
+    start = np.random.default_rng(index).uniform(-1.5, 1.5, 4) + np.array([1, 0, 0, 0])
+    return plan(TASK.with_weights(ioc.WEIGHTS), start, ioc.DURATION).motion
+
+
+def noisy_motions(count, seed=0, channels=3):
+    random = np.random.default_rng(seed)
+    for exact in map(exact_motion, range(count)):
+        measured = (exact.position, exact.velocity, exact.effort)[:channels]
+        yield Motion(exact.time, *(x + random.normal(0, 1e-3, x.shape) for x in measured))
+
+
+def error(estimates, weights):
+    return max(float(np.abs(np.array(e.weights) / weights - 1).max()) for e in estimates)
+
+
+def finish(network):
+    network.step()
+    while not network.finished:
+        network.step()
+    return network.estimates()
+
+
+def rounds_to_agree(graph, protocol, loss=0.0):
+    """Until all agents are within 1e-6 of the truth; gossip must also hold equal ledgers."""
+    wholes = make_segments(TASK, [exact_motion(index) for index in range(graph.agents)])
+    firsts = np.random.default_rng(0).integers(0, 30, graph.agents)
+    pieces = [whole.piece(first, first + 3) for whole, first in zip(wholes, firsts, strict=True)]
+    network = Network(TASK, pieces, graph, protocol, loss)
+    agents = [agent.protocol for agent in network.agents.values()]
+    while len({agent.digest for agent in agents}) > 1 or any(
+        error([agent.estimate()], ioc.WEIGHTS) > 1e-6 for agent in agents
+    ):
+        if network.rounds * graph.agents >= MOST_AGENT_ROUNDS:
+            return f"over {network.rounds:,}"
+        network.step()
+    return f"{network.rounds:,} ({network.bytes_sent / 1e6:.3g} MB)"
+
+
+def exact():
+    def row(shape, agents, loss=0.0, protocols=3):
+        graph = make_graph(shape, agents)
+        names = ("gossip", "projection", "least_squares")[:protocols]
+        cells = [rounds_to_agree(graph, name, loss) for name in names]
+        label = f"{shape}, {loss:.0%} loss" if loss else shape
+        return label, agents, graph.diameter, *cells, *["not run"] * (3 - protocols)
+
+    cases = [("ring", 5), ("ring", 20), ("ring", 20, 0.3), ("ring", 50), ("ring", 200, 0, 2)]
+    cases += [("path", 20, 0, 2), ("path", 200, 0, 1), ("star", 20, 0, 2), ("star", 200, 0, 1)]
+    cases += [("complete", 20, 0, 2), ("complete", 50, 0, 1)]
+    print_table(
+        "Rounds (and bytes) to agree on exact data",
+        ("Graph", "Agents", "Diameter", "`gossip`", "`projection`", "`least_squares`"),
+        (row(*case) for case in cases),
+    )
+
+
+def noisy():
+    def row(shape, agents, loss):
+        segments = make_segments(TASK, list(noisy_motions(agents)))
+        began = time.process_time()
+        central = estimate(TASK, segments)
+        middle = time.process_time()
+        network = Network(TASK, segments, make_graph(shape, agents), loss=loss)
+        gap = error(finish(network), central.weights)
+        ratio = (time.process_time() - middle) / (middle - began)
+        megabytes = f"{network.bytes_sent / 1e6:.3g}"
+        return shape, agents, f"{loss:.0%}", network.rounds, megabytes, f"{gap:.0e}", f"{ratio:.1f}"
+
+    cases = [("ring", 5, 0), ("ring", 20, 0), ("ring", 20, 0.3), ("path", 20, 0), ("star", 20, 0)]
+    cases += [("ring", 50, 0), ("ring", 200, 0)]
+    print_table(
+        "`gossip` on noisy data",
+        ("Graph", "Agents", "Loss", "Rounds", "MB", "From central", "CPU of all over central"),
+        (row(*case) for case in cases),
+    )
+
+
+def departure():
+    def row(channels, protocol):
+        gaps = []
+        for seed in range(5):
+            segments = make_segments(TASK, list(noisy_motions(8, seed, channels)))
+            central = estimate(TASK, segments)
+            finish(network := Network(TASK, segments[:4], make_graph("ring", 5), protocol))
+            del network.agents[1]
+            for key in range(4, 8):
+                network.agents[4].protocol.add(key, [segments[key]], live=False)
+            first, *_ = finish(network)
+            widths = np.diff(central.intervals[1:])[:, 0]
+            share = np.max(np.abs(first.weights - central.weights)[1:] / widths)
+            gaps.append((error([first], central.weights), share, network.bytes_sent / 1e6))
+        gap, share, megabytes = np.max(gaps, axis=0)
+        measured = "everything" if channels == 3 else "positions"
+        return measured, f"`{protocol}`", f"{gap:.0e}", f"{share:.0e}", f"{megabytes:.2g}"
+
+    print_table(
+        "An agent leaves, and then the data doubles",
+        ("Measured", "Protocol", "From central", "As a share of the interval", "MB"),
+        (row(channels, protocol) for channels in (3, 1) for protocol in ("gossip", "standby")),
+    )
+
+
+def ros(agents=50, hosted=10):
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    import rclpy
+    from arm_learning.msg import Estimate
+
+    from arm_io.ros import qos
+
+    motions, latest, processes = list(noisy_motions(agents)), {}, []
+    central = estimate(TASK, make_segments(TASK, motions))
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        (folder / "task.yaml").write_text(json.dumps(ioc.TASK))
+        for index, motion in enumerate(motions):
+            write_motion(folder / f"{index // hosted}_{index}.csv", motion, TASK.arm.joints)
+        rclpy.init()
+        stack.callback(rclpy.shutdown)
+        node = rclpy.create_node("watcher", namespace=f"benchmark_{secrets.token_hex(4)}")
+        for agent in range(agents):
+            node.create_subscription(
+                Estimate, topics.estimate(agent), lambda e: latest.update({e.agent: e}), qos.LATCHED
+            )
+        began = time.monotonic()
+        for first in range(0, agents, hosted):
+            words = f"-m ioc_agents.node --ros-args -r __ns:={node.get_namespace()} "
+            words += f"-p task:=task.yaml -p agents:={agents} -p id:={first} -p hosted:={hosted} "
+            words += f"-p recording:=./{first // hosted}_*.csv"
+            command = [sys.executable, *words.split()]
+            processes.append(stack.enter_context(subprocess.Popen(command, cwd=folder)))
+            stack.callback(processes[-1].kill)
+        while [(e.settled, e.demonstrations, e.digest) for e in latest.values()] != [
+            (True, agents, latest[0].digest if 0 in latest else 0)
+        ] * agents:
+            assert time.monotonic() < began + 300, "the agents did not settle"
+            rclpy.spin_once(node, timeout_sec=0.1)
+        seconds, megabytes = time.monotonic() - began, sum(e.bytes_sent for e in latest.values())
+        time.sleep(3)
+        before = sum(cpu_seconds(process.pid) for process in processes)
+        time.sleep(10)
+        idle = (sum(cpu_seconds(process.pid) for process in processes) - before) / 10 / agents
+    gap = error(latest.values(), central.weights)
+    print_table(
+        "Over ROS",
+        ("Agents", "Processes", "Seconds", "MB", "From central", "Idle CPU of an agent"),
+        [(agents, len(processes), round(seconds), megabytes / 1e6, f"{gap:.0e}", f"{idle:.2%}")],
+    )
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+if __name__ == "__main__":
+    for part in (exact, noisy, departure, ros):
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            part()
