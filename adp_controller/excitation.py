@@ -25,7 +25,7 @@ class Excitation:
     """
 
     count: int = 10
-    size: float = 0.05
+    size: float = 0.02
     seed: int = 0
     duration: float = 1.5
 

@@ -5,12 +5,16 @@ import io
 import logging
 import os
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from adp_controller.rollout.network import Network
 from adp_controller.rollout.policy import Policy, Region
+from adp_controller.rollout.polynomial import Polynomial
 from arm_io.output import write_files
+from arm_model.arrays import Array
 from arm_model.errors import InputError
 from arm_model.references import Reference
 
@@ -48,20 +52,21 @@ class PolicyFile:
             return None
         try:
             with self.path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-                weights, bounds = stored["weights"], stored["region"]
-                sealed = (stored["format"], stored["seal"]) == (FORMAT, self._seal(weights, bounds))
+                arrays = [stored[f"arr_{i}"] for i in range(len(stored.files) - 2)]
+                sealed = (stored["format"], stored["seal"]) == (FORMAT, self._seal(arrays))
         except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile):
             sealed = False
         if not sealed:
             logger.warning("The cached policy %s is stale or damaged; training again", self.path)
             return None
-        return self._untrained.with_weights(weights), Region(*bounds)
+        bounds, near, *far = arrays
+        return replace(self._untrained, near=Polynomial(near), far=Network(far)), Region(*bounds)
 
     def save(self, policy: Policy, region: Region) -> None:
         """Store it, and drop the oldest files past `MOST_FILES`. Failing to is not an error."""
-        content, bounds = io.BytesIO(), np.array(region)
-        seal = self._seal(policy.weights, bounds)
-        np.savez(content, format=FORMAT, seal=seal, weights=policy.weights, region=bounds)
+        content = io.BytesIO()
+        arrays = [np.array(region), policy.near.weights, *policy.far.weights]
+        np.savez(content, *arrays, format=FORMAT, seal=self._seal(arrays))
         try:
             write_files({self.path: content.getvalue()})
             files = sorted(self.path.parent.glob("policy-*.npz"), key=os.path.getmtime)
@@ -70,6 +75,6 @@ class PolicyFile:
         except (InputError, OSError) as error:
             logger.warning("The policy was not cached: %s", error)
 
-    def _seal(self, *arrays: np.ndarray) -> str:
+    def _seal(self, arrays: list[Array]) -> str:
         parts = [self._key.encode(), *(repr(a.shape).encode() + a.tobytes() for a in arrays)]
         return hashlib.sha256(b"".join(parts)).hexdigest()

@@ -1,12 +1,13 @@
 """The default law, one tick at a time."""
 
+import math
+
 import numpy as np
 from scipy.linalg.lapack import dgesv
 
 from adp_controller.law import CriticState, Target
 from adp_controller.rollout import jobs
-from adp_controller.rollout.policy import Policy, Region, factors
-from adp_controller.rollout.sampling import working_range
+from adp_controller.rollout.policy import Policy, Region, far_inputs
 from adp_controller.rollout.schedule import schedule_job, window
 from arm_model.arrays import Array
 from arm_model.references import Reference
@@ -15,6 +16,7 @@ from arm_model.references import Reference
 WINDOW, WINDOW_SPACING, SLICE = 6.0, 0.064, 4
 # Their policy is LQR, which serves in this share of the working range.
 LOCAL_SHARE = 0.15
+NEGLIGIBLE = 1e-7
 
 
 class RolloutLaw:
@@ -26,7 +28,6 @@ class RolloutLaw:
         self.design = policy.design
         self._trained = policy, region, reference
         self._n = self.design.arm.dof
-        self._range = working_range(self.design.arm, reference)
         self._error = np.zeros(2 * self._n)
         self._feedback = np.zeros(self._n)
         self.follow(reference)
@@ -41,22 +42,20 @@ class RolloutLaw:
 
     def _use(self, policy: Policy, region: Region) -> None:
         self.policy, self.region = policy, region
-        gain, slope = (table.reshape(len(table), -1) for table in policy.schedule[1:3])
-        self._table = np.hstack([gain, slope, policy.modes])
-        self._weights = policy.weights.reshape(len(policy.weights), -1)
+        schedule = policy.schedule
+        tables = (np.hstack([schedule.slope, schedule.gain, schedule.optimal]), schedule.damping)
+        self._table = np.hstack([*(t.reshape(len(t), -1) for t in tables), policy.modes])
+        self._is_trained = policy is self._trained[0]
 
     def prepare(self, time: float, target: Target) -> None:
-        """Look up the gain, and blend the trained weights for this time."""
+        """Look up the tick's row of the schedule."""
         if not self.ready or time > self.policy.schedule.knots.expiry - WINDOW / 2:
             self._extend_schedule(time)
         n = self._n
         self._centre, self._target = time + self.design.tick / 2, target
         row = self.policy.schedule.knots.row(self._table, self._centre)
-        gain, self._slope = row[: 4 * n * n].reshape(2, n, 2 * n)
-        self._damping = self.design.lag * gain[:, n:]
-        blended = row[4 * n * n :].dot(self._weights).reshape(n, 3 * n, -1)
-        blended[:, : 2 * n, 0] = -gain
-        self._blended = blended.reshape(3 * n * n, -1)
+        self._linear = row[: 6 * n * n].reshape(3 * n, 2 * n)
+        self._damping, self._modes = row[6 * n * n : 7 * n * n].reshape(n, n), row[7 * n * n :]
 
     def _extend_schedule(self, time: float) -> None:
         self.ready = self.ready and time <= self.policy.schedule.knots.expiry
@@ -64,8 +63,8 @@ class RolloutLaw:
             knots = window(self.design, self._reference, time, WINDOW, WINDOW_SPACING)
             self._job = schedule_job(self.design, self._reference, knots, SLICE)
         elif (schedule := jobs.advance(self._job)) is not None:
-            local = LOCAL_SHARE * self._range
-            self._use(Policy.untrained(self.design, schedule), Region(local, 3 * local))
+            policy = Policy.untrained(self.design, schedule, self.policy.box)
+            self._use(policy, Region(LOCAL_SHARE * policy.box, 3 * LOCAL_SHARE * policy.box))
             self._job, self.ready = None, True
 
     def feedback(self, error: Array) -> Array | None:
@@ -77,17 +76,27 @@ class RolloutLaw:
         arm, n, target = self.design.arm, self._n, self._target
         q = target.position + error[:n]
         needed = arm.inverse_dynamics(q, target.velocity + error[n:], target.acceleration)
-        signals = np.concatenate((error, needed - target.torque - self._slope.dot(error)))
-        command = self._blended.dot(factors(error)).reshape(n, -1).dot(signals)
+        linear = self._linear.dot(error)
+        remainder, command = needed - target.torque - linear[:n], -linear[n : 2 * n]
+        if self._is_trained:
+            near = math.exp(-(self.policy.distance(error) ** 2))
+            if near > NEGLIGIBLE:
+                command += near * self.policy.near.torque(self._modes, error, remainder)
+            if near < 1 - NEGLIGIBLE:
+                inputs = far_inputs(self._modes, q, error, remainder, linear[2 * n :])
+                command += (1 - near) * self.policy.far.torque(inputs)
         mass = arm.mass_matrix(q)
-        self._error, self._feedback = error, mass.dot(dgesv(mass + self._damping, command)[2])
+        self._error = error
+        self._feedback = remainder + mass.dot(dgesv(mass + self._damping, command)[2])
         return self._feedback
 
     def critic_state(self) -> CriticState:
         """P and the gain now, and δ = V̇ + r of equation 16 for the quadratic part V = eᵀPe."""
         schedule, arm, n = self.policy.schedule, self.design.arm, self._n
         error, target, knots = self._error, self._target, self.policy.schedule.knots
-        value, gain = (knots.row(table, self._centre) for table in (schedule.value, schedule.gain))
+        value, gain = (
+            knots.row(table, self._centre) for table in (schedule.value, schedule.optimal)
+        )
         ageing = (knots.row(schedule.value, self._centre + 1e-4) - value) / 1e-4
         q, v = target.position + error[:n], target.velocity + error[n:]
         a = arm.acceleration(q, v, target.torque + self._feedback)

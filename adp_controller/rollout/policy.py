@@ -1,21 +1,26 @@
-"""The actor: μ = M·(M + τ·K_v)⁻¹·(−K·e + Σ ψ_k·W_k[z, b]).
+"""The actor: μ = d + (I + C·M⁻¹)⁻¹·(−K·e + g·near + (1 − g)·far).
 
-K is the schedule's gain. Each trained term is the product of a mode ψ_k(t) of the reference, an
-entry of z = [e, d] and an entry of b = [1, sin e_q, 1 − cos e_q, tanh(e_v / 2)]. The remainder d is
-what the inverse dynamics add beyond their linear part. No term is linear in e, so training cannot
+K and C come from the schedule. The remainder d is what the inverse dynamics add beyond their
+linear part: cancelling it is stable but wasteful, and the trained terms take back what is not
+needed. g falls from 1 to 0 as the error grows. Nothing but K·e is linear in e, so training cannot
 spoil the optimal gain at small errors.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from adp_controller.law import Target
 from adp_controller.rollout.design import Design
+from adp_controller.rollout.network import Network
+from adp_controller.rollout.polynomial import Polynomial
 from adp_controller.rollout.schedule import Schedule
 from arm_model import batch
 from arm_model.arrays import Array
+
+NEAR = 0.3  # the root mean square error, as a share of the working range, at which g = 1/e
 
 
 class Region(NamedTuple):
@@ -25,16 +30,9 @@ class Region(NamedTuple):
     exit: Array
 
 
-def factors(error: Array) -> Array:
-    """b, for one error or for rows of them."""
-    n = error.shape[-1] // 2
-    angle = error[..., :n]
-    result = np.empty((*error.shape[:-1], 3 * n + 1))
-    result[..., 0] = 1.0
-    result[..., 1 : n + 1] = np.sin(angle)
-    result[..., n + 1 : 2 * n + 1] = 1.0 - np.cos(angle)
-    result[..., 2 * n + 1 :] = np.tanh(0.5 * error[..., n:])
-    return result
+def far_inputs(modes: Array, q: Array, error: Array, remainder: Array, linear: Array) -> Array:
+    """What the network sees; `linear` is the optimal gain times the error."""
+    return np.concatenate((modes, np.sin(q), np.cos(q), error, remainder, linear), axis=-1)
 
 
 class Decision(NamedTuple):
@@ -42,17 +40,18 @@ class Decision(NamedTuple):
 
     Attributes:
         feedback: μ, before any limit.
-        modes, signals, factors: ψ, z and b.
-        linear: −K·e.
-        softening: M·(M + τ·K_v)⁻¹ is the inverse of this.
+        trained: g·near + (1 − g)·far.
+        softening: I + C·M⁻¹.
+        inputs: The network's.
     """
 
     feedback: Array
-    modes: Array
-    signals: Array
-    factors: Array
-    linear: Array
+    trained: Array
     softening: Array
+    modes: Array
+    error: Array
+    remainder: Array
+    inputs: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,42 +59,59 @@ class Policy:
     """A schedule with trained terms.
 
     Attributes:
+        box: The working range of the error, (2n,).
         modes: ψ, (knots, k).
-        weights: W, (k, n, 3n, 3n + 1).
     """
 
     design: Design
     schedule: Schedule
+    box: Array
     modes: Array
-    weights: Array
+    near: Polynomial
+    far: Network
 
     @classmethod
-    def untrained(cls, design: Design, schedule: Schedule, modes: Array | None = None) -> "Policy":
-        """Time-varying LQR."""
-        n = design.arm.dof
+    def untrained(
+        cls, design: Design, schedule: Schedule, box: Array, modes: Array | None = None
+    ) -> "Policy":
+        """Time-varying LQR with the remainder cancelled."""
         modes = np.ones((len(schedule.gain), 1)) if modes is None else modes
-        return cls(design, schedule, modes, np.zeros((modes.shape[1], n, 3 * n, 3 * n + 1)))
+        n, count = design.arm.dof, modes.shape[1]
+        silent = Network([np.zeros((count + 6 * n, n))] * 2)
+        return cls(design, schedule, box, modes, Polynomial.zero(n, count), silent)
 
-    def with_weights(self, weights: Array) -> "Policy":
-        """The same with other trained weights."""
-        return replace(self, weights=weights)
+    @cached_property
+    def _metric(self) -> Array:
+        return 1 / (len(self.box) * (NEAR * self.box) ** 2)
+
+    def distance(self, error: Array) -> Array:
+        """The s of g = exp(−s²): the mean square of the error, in units of `NEAR`."""
+        result: Array = (error * error).dot(self._metric)
+        return result
 
     def decide(self, centres: Array, target: Target, error: Array) -> Decision:
         """The feedback of many ticks, each centred on its own time."""
-        arm, n, knots = self.design.arm, self.design.arm.dof, self.schedule.knots
+        arm, n, schedule = self.design.arm, self.design.arm.dof, self.schedule
+        slope, gain, optimal, damping, modes = (
+            schedule.knots.rows(table, centres)
+            for table in (
+                schedule.slope,
+                schedule.gain,
+                schedule.optimal,
+                schedule.damping,
+                self.modes,
+            )
+        )
         q, v = target.position + error[:, :n], target.velocity + error[:, n:]
-        gain, modes = knots.rows(self.schedule.gain, centres), knots.rows(self.modes, centres)
         remainder = batch.torques(arm, q, v, target.acceleration) - target.torque
-        remainder -= apply(knots.rows(self.schedule.slope, centres), error)
-        signals, bounded = np.hstack([error, remainder]), factors(error)
-        products = (signals[:, :, None] * bounded[:, None]).reshape(len(q), -1)
-        by_mode = products @ self.weights.reshape(-1, products.shape[1]).T
-        trained = (modes[:, None] @ by_mode.reshape(len(q), -1, n))[:, 0]
-        linear = -apply(gain, error)
-        mobility = np.linalg.inv([arm.mass_matrix(pose) for pose in q])
-        softening = np.eye(n) + self.design.lag * gain[..., n:] @ mobility
-        feedback = np.linalg.solve(softening, (linear + trained)[..., None])[..., 0]
-        return Decision(feedback, modes, signals, bounded, linear, softening)
+        remainder -= apply(slope, error)
+        near = np.exp(-(self.distance(error) ** 2))[:, None]
+        inputs = far_inputs(modes, q, error, remainder, apply(optimal, error))
+        trained = near * self.near.torque(modes, error, remainder)
+        trained += (1 - near) * self.far.torque(inputs)
+        softening = np.eye(n) + damping @ np.linalg.inv([arm.mass_matrix(pose) for pose in q])
+        softened = np.linalg.solve(softening, (trained - apply(gain, error))[..., None])[..., 0]
+        return Decision(remainder + softened, trained, softening, modes, error, remainder, inputs)
 
 
 def apply(matrices: Array, vectors: Array) -> Array:

@@ -61,15 +61,21 @@ class Schedule(NamedTuple):
     """Tables with a row for each knot, which stands for the tick that is centred on it.
 
     Attributes:
-        gain: K, (n, 2n), such that M·(M + τ·K_v)⁻¹·K is the optimal gain on the reference.
+        optimal: The optimal gain, (n, 2n).
+        gain, damping: K (n, 2n) and C (n, n), such that (I + C·M⁻¹)⁻¹·K is that gain on the
+            reference. C = τ·K_v, so the gain falls where the arm is lighter than there.
         slope: ∂u/∂[q, v] of the inverse dynamics, (n, 2n).
+        mobility: M⁻¹, (n, n).
         value: P, (2n, 2n).
         cost: H, (3n, 3n).
     """
 
     knots: Knots
+    optimal: Array
     gain: Array
+    damping: Array
     slope: Array
+    mobility: Array
     value: Array
     cost: Array
 
@@ -111,7 +117,7 @@ def _spacing(design: Design, wanted: float) -> float:
 class _Chunk(NamedTuple):
     """Some knots, each with the arm frozen for half a spacing to either side."""
 
-    mass: Array
+    mobility: Array
     slope: Array
     cost: Array
     transition: Array
@@ -126,19 +132,21 @@ def schedule_job(design: Design, reference: Reference, knots: Knots, size: int) 
     for first in range(0, len(times), size):
         rows = slice(first, first + size)
         chunks[first] = yield from _linearise(design, reference, times[rows], knots.spacing)
-    maps = [c.half_spacing.pick(i) for c in chunks.values() for i in range(len(c.mass))]
+    maps = [c.half_spacing.pick(i) for c in chunks.values() for i in range(len(c.cost))]
     value, later = yield from _sweep(maps, periodic=knots.period is not None)
-    gain, slope = np.empty((2, len(times), n, 2 * n))
-    cost = np.empty((len(times), 3 * n, 3 * n))
+    tables: list[Array] = []
     for first, chunk in chunks.items():
         rows = slice(first, first + size)
         after_tick = value[rows] + design.tick / knots.spacing * (later[rows] - value[rows])
         optimal = riccati.greedy_gain(chunk.transition, chunk.tick_cost, after_tick)
-        lightened = chunk.mass - design.lag * optimal[..., n:]
-        gain[rows] = chunk.mass @ np.linalg.solve(lightened, optimal)
-        slope[rows], cost[rows] = chunk.slope, chunk.cost
+        gain = np.linalg.solve(np.eye(n) - design.lag * optimal[..., n:] @ chunk.mobility, optimal)
+        gains = (optimal, gain, design.lag * gain[..., n:])
+        parts = (*gains, chunk.slope, chunk.mobility, value[rows], chunk.cost)
+        tables = tables or [np.empty((len(times), *part.shape[1:])) for part in parts]
+        for table, part in zip(tables, parts, strict=True):
+            table[rows] = part
         yield
-    return Schedule(knots, gain, slope, value, cost)
+    return Schedule(knots, *tables)
 
 
 def _linearise(design: Design, reference: Reference, times: Array, spacing: float) -> Job[_Chunk]:
@@ -146,7 +154,8 @@ def _linearise(design: Design, reference: Reference, times: Array, spacing: floa
     target = targets(design.arm, reference, times)
     yield
     jacobian = batch.linearise(design.arm, target.position, target.velocity, target.torque)[1]
-    mass = np.linalg.inv(jacobian[..., 2 * n :])
+    mobility = jacobian[..., 2 * n :]
+    mass = np.linalg.inv(mobility)
     yield
     cost = yield from quadratic_cost(design, target, mass)
     # A period is no whole number of ticks, so the ticks are stretched by a little to fill it.
@@ -159,7 +168,7 @@ def _linearise(design: Design, reference: Reference, times: Array, spacing: floa
         yield
         stretch = stretch.doubled()
     yield
-    return _Chunk(mass, -mass @ jacobian[..., : 2 * n], cost, transition, tick_cost, stretch)
+    return _Chunk(mobility, -mass @ jacobian[..., : 2 * n], cost, transition, tick_cost, stretch)
 
 
 def _sweep(maps: list[riccati.RiccatiMap], periodic: bool) -> Job[tuple[Array, Array]]:

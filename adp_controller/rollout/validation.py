@@ -7,7 +7,7 @@ import numpy as np
 
 from adp_controller.rollout.policy import Policy, Region
 from adp_controller.rollout.rehearsal import Rehearsal, integrable
-from adp_controller.rollout.sampling import WIDEST, Starts, draw_starts, working_range
+from adp_controller.rollout.sampling import WIDEST, Starts, draw_starts
 from adp_controller.rollout.simulation import simulate, value
 from arm_model.arrays import Array
 from arm_model.references import Reference
@@ -25,7 +25,7 @@ def validate(policy: Policy, rehearsal: Rehearsal, random: np.random.Generator) 
     All starts run on the rehearsal. A few also run at the true tick, where they must cost about
     the same: that shows that the weights carry over.
     """
-    box = working_range(policy.design.arm, rehearsal.reference)
+    box = policy.box
     sizes = WIDEST * random.uniform(0.02, 2.0, (STARTS, 1)).clip(max=1)
     starts = draw_starts(random, policy.schedule.knots, sizes * box)
     coarse = rehearsal.policy.design.tick
@@ -36,8 +36,7 @@ def validate(policy: Policy, rehearsal: Rehearsal, random: np.random.Generator) 
 
     shared = min(steps, math.ceil(CHECKED_TICKS * policy.design.tick / coarse))
     few = Starts(*(column[:CHECKED_STARTS] for column in starts))
-    poses = rehearsal.reference.at(few.time)[0]
-    policy = replace(policy, design=integrable(policy.design, poses))
+    policy = replace(policy, design=integrable(policy.design, policy.schedule))
     ticks = round(shared * coarse / policy.design.tick)
     true_costs = _run(policy, rehearsal.reference, few, ticks)[0][-1]
     passed[:CHECKED_STARTS] &= true_costs <= SLACK * costs[shared - 1, :CHECKED_STARTS]

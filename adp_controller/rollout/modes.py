@@ -1,15 +1,13 @@
-"""The modes of a reference, and the choice of terms to train."""
+"""The functions of time on which the trained terms depend."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from adp_controller.rollout.schedule import Schedule
 from arm_model.arrays import Array
 from arm_model.references import Reference
 
 MOST_MODES = 14
-MOST_TERMS = 1000
-MOST_WEIGHTS = 30_000  # of all modes together, which each tick has to blend
+MOST_WEIGHTS = 30_000  # of all modes together, which each tick has to run through
 
 
 def reference_modes(schedule: Schedule, reference: Reference) -> Array:
@@ -19,7 +17,7 @@ def reference_modes(schedule: Schedule, reference: Reference) -> Array:
     """
     count, n, _ = schedule.gain.shape
     most = min(MOST_MODES, MOST_WEIGHTS // (9 * n**3))
-    tables = (schedule.gain, schedule.slope, *reference.at(schedule.knots.times))
+    tables = (schedule.optimal, schedule.slope, *reference.at(schedule.knots.times))
     signals = np.hstack([_normalised(table.reshape(count, -1)) for table in tables])
     leading = _components(signals, 8)
     products = (leading[:, :, None] * leading[:, None]).reshape(count, -1)
@@ -36,12 +34,3 @@ def _normalised(columns: Array) -> Array:
 def _components(columns: Array, most: int) -> Array:
     squares, directions = np.linalg.eigh(columns.T @ columns)
     return columns @ directions[:, squares > 1e-5][:, ::-1][:, :most]
-
-
-def choose_terms(n: int, modes: int) -> tuple[NDArray[np.int64], ...]:
-    """Indices into ψ, z and b of the terms that matter most: low modes, and one joint's own."""
-    mode, signal, factor = np.indices((modes, 3 * n, 3 * n + 1)).reshape(3, -1)
-    rank = (mode + 1.0) * np.select([factor == 0, (factor - 1) % n == signal % n], [1, 3], 10)
-    rank[(factor == 0) & (signal < 2 * n)] = np.inf
-    chosen = np.argsort(rank, kind="stable")[: min(MOST_TERMS, np.isfinite(rank).sum())]
-    return mode[chosen], signal[chosen], factor[chosen]
