@@ -4,7 +4,8 @@ import numpy as np
 
 from arm_model.arrays import Array
 from arm_model.task import Task
-from ioc_agents.estimator.regression import Channels, Regression
+from ioc_agents.estimator.noise import Channels
+from ioc_agents.estimator.regression import Regression, regress
 from ioc_agents.riccati import extremals
 from ioc_agents.segments import Segment
 from ioc_agents.steps import Steps
@@ -64,7 +65,10 @@ class FittedExtremal:
             if not np.abs((self.rows - self.segment.completed) / self.size).max() < 1e3:
                 self.restart()
                 return None
-            if change < 0.3 * np.sqrt(regression.freedom + 1) or change < self._negligible():
+            if (
+                change < 0.3 * np.sqrt(regression.residuals.freedom.sum())
+                or change < self._negligible()
+            ):
                 break
         regression.factor[:, :-1] /= units
         return regression
@@ -112,21 +116,21 @@ class FittedExtremal:
         prior = family.rows[self._unseen]
         prior[:, -1] += (self.rows - segment.completed)[self._unseen]
         prior /= _VAGUE_ENDS * self.size[self._unseen[1], None]
-        regression = self.channels.fit(misses, prior, local, self.noise)
+        regression = regress(self.channels, misses, prior, local, self.noise)
 
         response = np.vstack([regression.response, np.eye(len(point) + 1)])
         change = family.rows @ response[:, -1]
         reach = np.abs(change[:, :n]).max() / _LONGEST_STRIDE
         self.rows += change / max(reach, 1)
-        self.noise = regression.noise
-        self.costates = family.costates(response[:, -1]) if reach < 1 else None
+        self.noise, costates = regression.noise, family.costates(response[:, -1])
+        self.costates = costates if reach < 1 else None
         if self.own_goal:
             self.goal = self.goal + response[4 * n : local, -1]
         trend = (family.rows @ response[:, :-1]).astype(np.float32)
         self._trend = (point, trend, response[4 * n : local, :-1])
 
         push = gradient + (hessian @ change[:-1, :, None])[..., 0]
-        push += (self.costates[:, None] @ steps.jacobian)[:, 0]
+        push += (costates[:, None] @ steps.jacobian)[:, 0]
         self.pinned = self.pinned & (push[:, 2 * n :] * (torque - self._middle()) < 0)
         return regression, float(np.linalg.norm(change[:, measured] / self.noise))
 

@@ -85,14 +85,17 @@ class _Part:
             return failed
         channels, n = extremal.channels, len(extremal.goal)
         summary["kind"], summary["factor"] = Kind.FITTED, pack_factor(regression.factor)
-        summary["noise"][channels.measured] = regression.noise
-        for name in ("freedom", "slow_freedom", "slow_excess"):
-            summary[name] = getattr(regression, name)
-        squares = np.zeros(3 * n)
-        squares[channels.measured] = regression.squares / channels.counts
+        residuals, precision = regression.residuals, regression.noise**-2.0
+        summary["noise"][channels.measured] = np.sqrt(residuals.squares / residuals.freedom)
+        summary["freedom"], summary["squares"] = (
+            residuals.freedom.sum(),
+            residuals.squares @ precision,
+        )
+        summary["excess"] = residuals.excess @ precision
+        summary["excess_variance"] = residuals.excess_variance @ precision**2
         motion = (self.spread**2 * channels.measured).reshape(3, n).sum(axis=1)
-        shares = squares.reshape(3, n).sum(axis=1)[motion > 0] / motion[motion > 0]
-        summary["residual"] = np.sqrt(shares.mean())
+        left = (summary["noise"] ** 2).reshape(3, n).sum(axis=1)
+        summary["residual"] = np.sqrt(np.mean(left[motion > 0] / motion[motion > 0]))
         if extremal.own_goal:
             summary["goal"] = extremal.goal
             summary["goal_precision"] = 1 / regression.variances[-n:]

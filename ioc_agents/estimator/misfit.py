@@ -1,4 +1,4 @@
-"""Tell misfit from noise: noise is white, while what the model lacks varies slowly."""
+"""How far each segment is from optimal beyond its noise, and which segments to leave out."""
 
 import numpy as np
 
@@ -13,8 +13,7 @@ _OVER_NOISE, _OVER_MISFIT = 3.0, 20.0
 
 def systematic_squares(summaries: Summaries) -> Array:
     """Each segment's χ² that is not white noise, if it is significant alone or with the rest."""
-    excess, slow, freedom = (summaries[name] for name in ("slow_excess", "slow_freedom", "freedom"))
-    variance = 2 * slow * freedom / np.maximum(freedom - slow, 1) + 1
+    excess, variance = summaries["excess"], summaries["excess_variance"]
     alone = excess > (SIGNIFICANCE + np.sqrt(np.log1p(len(excess)))) * np.sqrt(variance)
     together = excess[~alone].sum() > SIGNIFICANCE * np.sqrt(variance[~alone].sum())
     return np.where(alone | together, np.maximum(excess, 0), 0.0)
@@ -22,7 +21,7 @@ def systematic_squares(summaries: Summaries) -> Array:
 
 def misfits(summaries: Summaries) -> Array:
     """The systematic part of each residual, over the size of the motion; 1 if the fit failed."""
-    share = systematic_squares(summaries) / np.maximum(summaries["freedom"], 1)
+    share = systematic_squares(summaries) / (summaries["squares"] + 1e-300)
     return np.where(summaries["kind"] == Kind.FAILED, 1.0, summaries["residual"] * np.sqrt(share))
 
 

@@ -6,7 +6,7 @@ from scipy.special import stdtrit
 
 from arm_model.arrays import Array
 from arm_model.task import Task
-from ioc_agents.estimator.misfit import systematic_squares
+from ioc_agents.estimator.misfit import misfits, systematic_squares
 from ioc_agents.estimator.summary import Kind, Summaries, unpack_factors
 
 ALLOWANCE = 2.0
@@ -43,6 +43,10 @@ class Stack:
         self.factors = unpack_factors(summaries)
         if self.fitted:
             self.points = self.scaled(summaries["point"])
+            # A segment that misses less than most do was lucky, and earns no more trust for it.
+            luck = np.median(misfits(summaries)) / (summaries["residual"] + 1e-300)
+            self.trust = (1 + luck**4) ** -0.25
+            self.factors *= self.trust[:, None, None]
             self.factors[:, :, :count] *= (summaries["point"][:, :count] @ self.energy)[
                 :, None, None
             ]
@@ -106,7 +110,7 @@ class Stack:
         deviation = np.linalg.norm(spread, axis=0)
         if self.fitted:
             noise = self._quantile() * deviation
-            systematic = np.sqrt(systematic_squares(self.summaries))
+            systematic = self.trust * np.sqrt(systematic_squares(self.summaries))
         else:
             noise = 2 * deviation
             systematic = np.linalg.norm(self.factors[:, :, :-1] @ point, axis=1)

@@ -44,8 +44,9 @@ def layout(task: Task) -> np.dtype[Any]:
         "factor": ((size + 1) * (size + 2) // 2,),
         "noise": (3 * n,),  # zero for a channel that was not measured
         "freedom": (),  # the residuals' degrees of freedom
-        "slow_freedom": (),  # how many of them vary slowly
-        "slow_excess": (),  # the χ² in those beyond what white noise would give
+        "squares": (),  # their χ²
+        "excess": (),  # the part of it that varies more slowly than white noise would
+        "excess_variance": (),  # how much that part varies under white noise alone
         "residual": (),  # the residual's RMS over the motion's
     }
     return np.dtype([(name, float, shape) for name, shape in shapes.items()])
