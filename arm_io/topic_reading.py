@@ -56,12 +56,12 @@ class TopicReading:
         if self.ticks is not None and self.ticks.demonstration.any():
             numbered = _some(tracking.demonstrations(self.ticks, self.notes))
             return select(numbered, ranges) if ranges else numbered
-        pieces = self.stretches
-        if self.ticks is None:
-            pieces = cut_at_torque_jumps(pieces, self.notes)
         if ranges:
-            return select(pieces, ranges)
-        moves = cut_at_rests(pieces, self.notes) or pieces
+            moves = select(self.stretches, ranges)
+        else:
+            moves = cut_at_rests(self.stretches, self.notes) or self.stretches
+        if self.ticks is None:
+            moves = cut_at_torque_jumps(moves, self.notes)
         return [move for move in moves if len(move.time) >= FEWEST_ROWS] or moves
 
 

@@ -1,6 +1,7 @@
 """The sqlite3 files of rosbag2, whole or cut short."""
 
 import sqlite3
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
@@ -11,6 +12,7 @@ from arm_io.bags.storage import Block, Storage
 from arm_model.errors import InputError
 
 BLOCK_MESSAGES = 4096
+LARGEST_ID = 2**63 - 1
 
 
 class SqliteFile(Storage):
@@ -27,19 +29,34 @@ class SqliteFile(Storage):
                 f"{self.name} has no readable table of topics ({error}); give a rosbag2 file"
             ) from error
         self.channels = {key: (str(name), str(kind)) for key, name, kind in topics}
-        self.counts.update(key for (key,) in self._rows("SELECT topic_id FROM messages"))
+        self._last_id = self._last_sound_id()
+        self.counts.update(key for (key,) in self._messages("topic_id"))
         for order in ("ASC", "DESC"):
-            query = f"SELECT CAST(timestamp AS INTEGER) FROM messages ORDER BY id {order} LIMIT 1"
-            self.times += [time for (time,) in self._rows(query)]
+            self.times += [
+                time for (time,) in self._messages("timestamp", f"ORDER BY id {order} LIMIT 1")
+            ]
 
     def _blocks(self, channels: set[int]) -> Iterator[Block]:
-        rows = self._rows(
-            "SELECT CAST(data AS BLOB), CAST(timestamp AS INTEGER) FROM messages "
-            f"WHERE topic_id IN ({','.join('?' * len(channels))}) ORDER BY id",
-            *channels,
-        )
+        wanted = f"AND topic_id IN ({','.join('?' * len(channels))}) AND typeof(data) = 'blob'"
+        rows = self._messages("data, timestamp", f"{wanted} ORDER BY id", *channels)
         while block := list(islice(rows, BLOCK_MESSAGES)):
             yield Block.of(*zip(*block, strict=True))
+
+    def _last_sound_id(self) -> int:
+        """SQLite fills a page that is cut with zeros, so the rows that may lie there are left."""
+        ((page,),) = self._rows("PRAGMA page_size")
+        if not Path(self.path).stat().st_size % page:
+            return LARGEST_ID
+        self._note_cut_short()
+        last = deque(self._rows("SELECT id, length(data) FROM messages"), maxlen=page)
+        while last and page > 0:
+            page -= last.pop()[1] or 0
+        return max((number for number, _ in last), default=0)
+
+    def _messages(self, columns: str, clauses: str = "", *parameters: int) -> Iterator[Any]:
+        sound = "id <= ? AND typeof(timestamp) = 'integer'"
+        query = f"SELECT {columns} FROM messages WHERE {sound} {clauses}"
+        return self._rows(query, self._last_id, *parameters)
 
     def _rows(self, query: str, *parameters: int) -> Iterator[Any]:
         with closing(self._connect()) as database:

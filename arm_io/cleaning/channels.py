@@ -50,7 +50,7 @@ def rate_over_velocity(logs: Sequence[JointLog]) -> Array:
     moves. The logs are evenly spaced.
     """
     moved, claimed = [], []
-    noise = np.max([noise_level(log.position) for log in logs], axis=0)
+    noise = noise_level(max(logs, key=len).position)
     for log in logs:
         assert log.velocity is not None
         size = int(np.clip(0.2 / log.step, 1, max(len(log) // 3, 1)))

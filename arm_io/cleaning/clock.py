@@ -68,10 +68,12 @@ def _unset(time: Array) -> Mask:
     """Stamps of zero among stamps that run; a clock that starts or starts again at 0 is set."""
     zero: Mask = time == 0
     if not zero.any() or zero.all():
-        return zero
+        return zero & (len(time) > 1)
     rows, set_rows = np.flatnonzero(zero), np.flatnonzero(~zero)
     following = time[set_rows[np.minimum(set_rows.searchsorted(rows), len(set_rows) - 1)]]
-    step = typical_step(time[set_rows]) if len(set_rows) > 1 else np.inf
+    step = typical_step(np.unique(time)) if len(set_rows) > 1 else np.inf
+    if len(rows) == 1 and np.abs(time[set_rows]).min() <= 1.5 * step:
+        return np.zeros_like(zero)
     before = np.where(rows < set_rows[0], LATEST_PLAIN_TIME, 1.5 * step)
     zero[rows] = np.abs(following) > before
     return zero

@@ -17,6 +17,7 @@ from arm_model.references import Reference
 
 TURN = 2 * math.pi
 SMALLEST_JUMP = 0.02
+ARRIVED = 0.5
 # After a longer pause nothing says how often a joint has turned.
 LONGEST_PAUSE = 1.0
 
@@ -26,7 +27,9 @@ def without_strays(log: JointLog, rotary: Any, notes: Notes) -> JointLog:
     if len(log) < 5:
         return log
     q = log.position
-    least = SMALLEST_JUMP + 10 * np.minimum(noise_level(q), noise_level(q[::2]))
+    # Frequent strays would pass for noise, but they spoil fewer differences of low order.
+    noise = np.minimum(np.minimum(noise_level(q), noise_level(q, order=2)), SMALLEST_JUMP)
+    least = SMALLEST_JUMP + 10 * noise
     rows = large_steps(q, least)
     rows = rows[rows > 0]
     there, back = (_short_way(steps_at(q, rows + shift), rotary) for shift in (-1, 0))
@@ -74,18 +77,15 @@ def unwrapped(log: JointLog, arm: Arm, reference: Reference | None, notes: Notes
     position = log.position
     rows = large_steps(position, np.where(arm.prismatic, np.inf, math.pi))
     wraps = -np.round(steps_at(position, rows) / TURN) * ~arm.prismatic
-    if reference is not None:
-        tracked = reference.at(log.time[[0, -1]])[0]
     for joint in np.flatnonzero(wraps.any(axis=0) | arm.continuous):
         angle, wrapped = log.position[:, joint], wraps[:, joint].any()
         turns = np.concatenate([[0.0], np.cumsum(wraps[:, joint])])
         if reference is not None:
-            errors = angle[[0, -1]] + TURN * turns[[0, -1]] - tracked[:, joint]
-            shift = -round(errors[1] / TURN)
-            first, last = np.abs(errors + TURN * shift)
-            # Without a wrap in sight, only angles that could be wrapped and that head for the
-            # reference's other turn are moved; an error past π is otherwise meant.
-            if shift and (wrapped or (_within_a_turn(angle) and last < max(first, 0.5))):
+            error = angle[-1] + TURN * turns[-1] - reference.at(log.time[-1])[0][joint]
+            shift = -round(error / TURN)
+            # Without a wrap in sight an error past π is meant, unless the joint comes to the
+            # reference's other turn.
+            if wrapped or (abs(error + TURN * shift) < ARRIVED and _within_a_turn(angle)):
                 turns += shift
         if turns.any():
             notes.add(f"joint '{arm.joints[joint]}' was wrapped to one turn, and is unwrapped")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,24 @@ AVERAGING_TIME = 0.3
 # A factor inside these bounds may as well be a wrong mass. Fitting without the effort would then
 # hide the fault and give wrong weights, so the effort stays and the fit shows the misfit.
 PLAUSIBLE_FACTORS = (0.4, 2.5)
+
+
+class Scheme(NamedTuple):
+    """Where an integrator takes its dynamics, in steps from a row.
+
+    Attributes:
+        state: That of the state, where velocities are measured.
+        position: That of the position, where accelerations are second differences of positions.
+        torque: That of the torque, likewise.
+    """
+
+    state: float
+    position: float
+    torque: float
+
+
+# RK4, Euler and semi-implicit Euler.
+SCHEMES = (Scheme(0.5, 1.0, 0.5), Scheme(0.0, 0.0, 0.0), Scheme(0.0, 1.0, 1.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +65,8 @@ def compare(logs: Sequence[JointLog], arm: Arm) -> Comparison | None:
     if not logs:
         return None
     options = []
-    for midpoint in (0.5, 0.0):
-        parts = [_averaged(log, arm, midpoint) for log in logs]
+    for scheme in SCHEMES:
+        parts = [_averaged(log, arm, scheme) for log in logs]
         recorded, needed, gravity, noise = (np.vstack(x) for x in zip(*parts, strict=True))
         options.append(Comparison(recorded, needed, gravity, noise.max(axis=0)))
     return min(options, key=lambda option: float(np.sum((option.recorded - option.needed) ** 2)))
@@ -94,7 +113,7 @@ def _fault(c: Comparison, arm: Arm) -> str | None:
         np.linalg.norm(c.recorded - c.needed + c.gravity)
         <= 2 * np.linalg.norm(c.recorded - factors * c.needed)
     ):
-        return "lacks the torque against gravity, which this robot must add by itself"
+        return "lacks the torque against gravity, as on robots that add it by themselves"
     seen = factors[telling]
     implausible = seen.min() < PLAUSIBLE_FACTORS[0] or seen.max() > PLAUSIBLE_FACTORS[1]
     by_joint = np.ptp(seen) > 0.3 and scaled < 0.02 * miss
@@ -107,7 +126,7 @@ def _fault(c: Comparison, arm: Arm) -> str | None:
     return None
 
 
-def _averaged(log: JointLog, arm: Arm, midpoint: float) -> tuple[Array, Array, Array, Array]:
+def _averaged(log: JointLog, arm: Arm, scheme: Scheme) -> tuple[Array, Array, Array, Array]:
     """The fields of a `Comparison`, for one log."""
     assert log.effort is not None
     size = int(np.clip(0.025 / log.step, 1, len(log) // 5))
@@ -116,16 +135,13 @@ def _averaged(log: JointLog, arm: Arm, midpoint: float) -> tuple[Array, Array, A
     held = log.effort[:-1]
     recorded = block_means(held[size // 2 :], size)
     if log.velocity is None:
-        slopes = np.diff(q, axis=0) / step
-        a = np.diff(slopes, axis=0) / step
-        q, v = q[:-2] + 2 * midpoint * step * slopes[:-1], slopes[:-1] + midpoint * step * a
-        recorded = recorded[:-1] + midpoint * np.diff(recorded, axis=0)
+        v = np.diff(q, axis=0) / step
+        q, recorded = _between(q, scheme.position), _between(recorded, scheme.torque)
         jitter, order = noise_level(log.position) / step**2, 2
     else:
-        v = block_means(log.velocity, size)
-        a = np.diff(v, axis=0) / step
-        q, v = q[:-1] + midpoint * np.diff(q, axis=0), v[:-1] + midpoint * step * a
+        q, v = _between(q, scheme.state), block_means(log.velocity, size)
         jitter, order = noise_level(log.velocity) / step, 1
+    v, a = _between(v, scheme.state), np.diff(v, axis=0) / step
     q, v, a, recorded = (x[: min(len(a), len(recorded))] for x in (q, v, a, recorded))
     window = np.hanning(int(np.clip(AVERAGING_TIME / step, 1, len(a) // 3 + 1)) + 2)[1:-1]
     window /= window.sum()
@@ -147,8 +163,7 @@ def _lags(logs: Sequence[JointLog], arm: Arm) -> bool:
     a = np.diff(v, axis=0) / log.step
     misses = np.empty((2, 2))
     for row, share in zip(misses, (0.0, 0.5), strict=True):
-        position, velocity = (x[:-1] + share * np.diff(x, axis=0) for x in (q, v))
-        needed = batch.torques(arm, position, velocity, a)[:-1]
+        needed = batch.torques(arm, _between(q, share), _between(v, share), a)[:-1]
         row[:] = [np.abs(needed - u).mean() for u in (log.effort[:-2], log.effort[1:-1])]
     on_time, late = misses.min(axis=0)
     return bool(late < 0.2 * on_time and on_time > 1e-9)
@@ -157,6 +172,10 @@ def _lags(logs: Sequence[JointLog], arm: Arm) -> bool:
 def _advanced(log: JointLog) -> JointLog:
     assert log.effort is not None
     return replace(log.rows(slice(0, -1)), effort=log.effort[1:])
+
+
+def _between(values: Array, share: float) -> Array:
+    return values[:-1] + share * np.diff(values, axis=0)
 
 
 def _rms(values: Array) -> Array:

@@ -37,20 +37,20 @@ def cut_at_torque_jumps(motions: Sequence[Motion], notes: Notes) -> list[Motion]
 def cut_at_rests(motions: Sequence[Motion], notes: Notes) -> list[Motion]:
     """The moves between rests. If nothing moves, the motions stay as they are."""
     blocks = [_Blocks(motion) for motion in motions]
-    if not blocks:
-        return []
     fastest = max(block.drift.max(initial=0) for block in blocks)
-    noise = 8 * np.max([block.noise for block in blocks], axis=0)
+    noise = 8 * max(blocks, key=lambda block: len(block.means)).noise
     tolerance = np.maximum(noise, min(LARGEST_DRIFT, 0.005 * fastest) + 1e-12)
     if not any((block.drift > 10 * tolerance).any() for block in blocks):
         return list(motions)
-    moves = []
-    for motion, block in zip(motions, blocks, strict=True):
-        found = block.moves(tolerance)
-        if found != [slice(0, len(motion.time))]:
+    moves: list[Motion] = []
+    for block in blocks:
+        spans = block.moves(tolerance)
+        if len(spans) == 1 and block.settles(spans[0].stop, tolerance):
+            spans = [slice(spans[0].start, len(block.means))]
+        if spans != [slice(0, len(block.means))]:
             notes.add("rests were left out")
-        moves += [clip(motion, rows) for rows in found]
-    return moves
+        moves += map(block.part, spans)
+    return [move for move in moves if len(move.time) > 1]
 
 
 class _Blocks:
@@ -72,39 +72,27 @@ class _Blocks:
             self.drift = np.ptp(sliding_window_view(self.means, self.width, axis=0), axis=2)
 
     def moves(self, tolerance: Array) -> list[slice]:
-        """The rows of each move. A cut errs into the move, where the arm is surely under way."""
-        count, rows = len(self.means), len(self.motion.time)
-        resting = np.zeros(count, dtype=bool)
+        """The blocks of each move."""
+        resting = np.zeros(len(self.means), dtype=bool)
         for still in runs((self.drift <= tolerance).all(axis=1)):
             resting[still.start : still.stop + self.width - 1] = True
-        if not resting.any():
-            return [slice(0, rows)]
-        found = [
-            move
-            for move in runs(~resting)
-            if (
-                np.ptp(self.means[max(move.start - 1, 0) : move.stop + 1], axis=0) > 4 * tolerance
-            ).any()
-        ]
-        if len(found) == 1 and self._settles(found[0].stop, tolerance):
-            found = [slice(found[0].start, count)]
-        margin = self.size - 1
-        return [
-            slice(
-                move.start and move.start * self.size + margin,
-                rows if move.stop == count else move.stop * self.size - margin,
-            )
-            for move in found
-        ]
 
-    def _settles(self, end: int, tolerance: Array) -> bool:
-        """Whether the rest after block `end` is the move's own tail rather than a stop."""
+        def goes_somewhere(move: slice) -> bool:
+            with_ends = self.means[max(move.start - 1, 0) : move.stop + 1]
+            return bool((np.ptp(with_ends, axis=0) > 4 * tolerance).any())
+
+        return [move for move in runs(~resting) if not resting.any() or goes_somewhere(move)]
+
+    def settles(self, end: int, tolerance: Array) -> bool:
+        """Whether the rest from block `end` on is the move's own tail, rather than a stop."""
         tail = self.means[end + 1 :]
-        if (
-            not len(tail)
-            or len(tail) * self.duration > LONGEST_TAIL
-            or not np.ptp(tail, axis=0).any()
-        ):
+        if not 0 < len(tail) * self.duration <= LONGEST_TAIL or (tail == tail[0]).all():
             return False
         last_step = np.abs(self.means[end] - self.means[max(end - 2, 0)]) / 2
         return bool((last_step * self.width < 10 * tolerance).all())
+
+    def part(self, blocks: slice) -> Motion:
+        """Those blocks' rows. A cut errs into the move, where the arm is surely under way."""
+        first = blocks.start * self.size + self.size // 2 if blocks.start else 0
+        last = blocks.stop * self.size - self.size // 2
+        return clip(self.motion, slice(first, None if blocks.stop == len(self.means) else last))

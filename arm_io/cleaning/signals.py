@@ -1,5 +1,7 @@
 """Noise, averages and jumps of sampled signals. Each signal is a column."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,14 +10,15 @@ from arm_model.arrays import Array
 BLOCK = 16_384
 
 
-def noise_level(values: Array) -> Array:
-    """Each column's standard deviation of white noise, from its fourth differences."""
-    if len(values) < 6:
+def noise_level(values: Array, order: int = 8) -> Array:
+    """Each column's standard deviation of white noise, from its differences of this order."""
+    order = min(len(values) // 3, order)
+    if order < 2:
         return np.zeros(values.shape[1])
-    rows = np.arange(0, len(values) - 4, max(len(values) // 4000, 1))[:, None] + np.arange(5)
-    differences = np.abs(np.diff(values[rows], n=4, axis=1)[:, 0])
-    level: Array = np.median(np.nan_to_num(differences), axis=0) / (0.6745 * np.sqrt(70))
-    return level
+    rows = np.arange(0, len(values) - order, len(values) // 2000 + 1)
+    differences = np.diff(values[rows[:, None] + np.arange(order + 1)], n=order, axis=1)[:, 0]
+    level: Array = np.median(np.abs(np.nan_to_num(differences)), axis=0)
+    return level / (0.6745 * math.sqrt(math.comb(2 * order, order)))
 
 
 def block_means(values: Array, size: int) -> Array:

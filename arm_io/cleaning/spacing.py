@@ -24,7 +24,7 @@ def evenly_spaced(log: JointLog, notes: Notes, held: bool = False) -> list[Joint
     """
     if len(log) < 2 or not (step := grid.typical_step(log.time)):
         return []
-    missing = grid.missing_samples(log.time, step)
+    missing = grid.missing_samples(log.time, step, log.position)
     longest = min(LONGEST_HOLE / step - 1, LONGEST_HOLE_SAMPLES)
     gaps = np.flatnonzero(missing > max(longest, 0))
     notes.add("cut at gaps in time: {count}", len(gaps))

@@ -92,11 +92,11 @@ class RecorderNode(Node, process.Stoppable):
             self._recorder.write(arrivals)
             if now >= self._end:
                 self._finish()
-        except OSError as error:
-            raise ArmLearningError(
-                f"{self._recorder.bag.folder}: cannot write on ({error.strerror}); "
-                "the bag holds what came before"
-            ) from error
+        except (OSError, InputError) as error:
+            folder, cause = self._recorder.bag.folder, error.__cause__ or error
+            self.fail(
+                ArmLearningError(f"{folder}: writing failed ({cause}); it holds what came before")
+            )
 
     def _discover(self, heard: set[str]) -> None:
         agents = re.escape(self.get_namespace().rstrip("/")) + r"/agent_\d+/\w+"

@@ -1,0 +1,202 @@
+"""CSV files as programs and spreadsheets save them, and as we write them."""
+
+import csv
+import re
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sample_recordings import EPOCH, assert_same, csv_text, rows_of
+
+from arm_io.motion_csv import write_motion
+from arm_io.notes import Notes
+from arm_io.opening import open_recording
+from arm_io.overwriting import refuse_to_overwrite_recording
+from arm_io.recording import read_recordings
+from arm_io.task_file import load_task
+from arm_model.errors import InputError
+from arm_model.motion import Motion
+
+
+def header(text, change):
+    first, rest = text.split("\n", 1)
+    return f"{change(first)}\n{rest}"
+
+
+def lines(text, change):
+    return "".join(f"{change(line)}\n" for line in text.splitlines())
+
+
+def quoted(line):
+    return ",".join(f'"{cell.replace(".", ",")}"' for cell in line.split(","))
+
+
+SAVED = {
+    "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": lambda text: lines(text, quoted),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "aligned with spaces": lambda text: lines(text, lambda line: "  " + line.replace(",", "   ")),
+    "spaces after commas": lambda text: text.replace(",", ", "),
+    "byte order mark and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "title rows": lambda text: "sep=,\nTrial 3, time of day: noon,,\n,,\n\n" + text,
+    "empty rows": lambda text: text.replace("\n", "\n\n,,,,,,\n"),
+    "empty and index columns": lambda text: lines(text, lambda line: f"x,{line},,"),
+    "letter case": lambda text: header(text, str.title),
+    "header as a comment": lambda text: "# " + text,
+    "header repeated": lambda text: text + text.partition("\n")[0] + "\n",
+    "a remark at the end": lambda text: text + "Exported by the lab's logger\n",
+    "no line end at the end": str.rstrip,
+    "units": lambda text: header(
+        text,
+        lambda line: (
+            line.replace("time", "Time (s)")
+            .replace("position", "position [rad]")
+            .replace("velocity", "velocity (rad/s)")
+            .replace("effort", "effort [N·m]")
+        ),
+    ),
+    "a row of units": lambda text: header(text, lambda h: h + "\ns,rad,rad,rad/s,rad/s,Nm,Nm"),
+    "underscores": lambda text: text.replace("/", "_"),
+    "quantity first": lambda text: re.sub(r"(\w+)/(\w+)", r"\2.\1", text),
+    "columns reversed": lambda text: lines(text, lambda line: ",".join(line.split(",")[::-1])),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_each_way_of_saving_gives_the_same_bits(read, motion, form):
+    (found,), _ = read(SAVED[form](csv_text(motion)))
+    assert_same(found, motion)
+
+
+def test_units_in_the_header_are_converted(read, motion):
+    other = Motion(1000 * motion.time, np.degrees(motion.position), motion.velocity * 30 / np.pi)
+    text = csv_text(other).replace("time", "time_ms").replace("position", "position (°)")
+    (found,), notes = read(text.replace("velocity", "velocity [RPM]"))
+    assert_same(found, replace(motion, effort=None), 1e-12)
+    assert not notes
+
+
+def test_effort_in_amperes_is_not_used(read, motion):
+    (found,), notes = read(csv_text(motion).replace("effort", "effort [A]"))
+    assert found.effort is None
+    assert "no torque" in notes
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda time: str(EPOCH * 10**9 + round(time * 1e9)),
+        lambda time: (datetime(2025, 3, 1) + timedelta(seconds=time)).isoformat(
+            " ", "milliseconds"
+        ),
+        lambda time: f"0:00:{time:05.2f}",
+    ],
+    ids=["nanoseconds", "date", "clock"],
+)
+def test_times_in_other_notations(read, motion, written):
+    first, *rows = csv_text(motion).splitlines()
+    rows = [
+        f"{written(t)},{row.partition(',')[2]}" for t, row in zip(motion.time, rows, strict=True)
+    ]
+    (found,), _ = read("\n".join([first, *rows]))
+    assert_same(found, motion, 1e-12)
+
+
+@pytest.mark.parametrize("stamped", [False, True])
+def test_a_plotjuggler_export(read, motion, stamped):
+    names = [
+        f"/joint_states/{joint}/{channel}"
+        for channel in ("position", "velocity", "effort")
+        for joint in ("shoulder", "elbow")
+    ]
+    text = ",".join(
+        ["__time", "/imu/linear_acceleration/x", *names, "/joint_states/finger/position"]
+    )
+    text += ",/joint_states/header/stamp\n" if stamped else ",/joint_states/header/frame_id\n"
+    delays = np.random.default_rng(0).uniform(0, 0.002, 301)
+    for line, time, delay in zip(csv_text(motion).split()[1:], motion.time, delays, strict=True):
+        text += (
+            f"{EPOCH + time + delay:.6f},,{line.partition(',')[2]},,{time if stamped else 'base'}\n"
+        )
+        text += f"{EPOCH + time + 0.004:.6f},9.81,,,,,,,,\n"
+        text += f"{EPOCH + time + 0.006:.6f},,,,,,,,0.02,{time + 0.005 if stamped else 'base'}\n"
+    (found,), _ = read(text)
+    assert_same(replace(found, time=found.time - found.time[0]), motion, 1e-9)
+
+
+def test_a_last_line_that_is_cut_short_is_left_out(read, motion):
+    (found,), notes = read(csv_text(motion)[:-60])
+    assert_same(found, rows_of(motion, slice(-1)))
+    assert "line 302, the last, is cut short" in notes
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "time,shoulder/position,elbow/position\n0,1,2\n1,x,2\n",
+            "line 3, column 'shoulder/position': 'x'",
+        ),
+        ("time,shoulder/position,elbow/position\n0,0,1,5,2,5\n", "line 2: 6 cells .* semicolons"),
+        ("time;shoulder/position;elbow/position\n0.1;1,234;2\n", "line 2, .* decimal mark"),
+        ("time,shoulder/position,elbow/position,Elbow/Position\n", "columns 3 and 4 both hold"),
+        ("time,shoulder/position [furlong],elbow/position\n0,1,2\n", "unknown unit 'furlong'"),
+        ("step,shoulder/position,elbow/position\n0,1,2\n", "line 1 has no time column"),
+        ("0,1,2\n1,1,2\n", "found no header"),
+        ("", "found no header"),
+        ("time,shoulder/position,elbow/position\n", "no joint states"),
+        ("time,shoulder/position,elbow/position\n0,1,2\n", "no two samples"),
+        ("time,shoulder/position,elbow/position\n0,1,\n1,1,\n", "joint 'elbow' is empty"),
+        ("x" * 2**20, "over the limit of 1 MiB"),
+    ],
+    ids=range(12),
+)
+def test_bad_files_get_a_message_with_file_and_place(read, text, message):
+    with pytest.raises(InputError, match=rf"sample\d+\.csv: .*{message}"):
+        read(text)
+
+
+@given(
+    joints=st.lists(
+        st.from_regex(r"[=+@'-]?[a-z][a-z0-9_,;\"/]{0,6}[a-z]", fullmatch=True),
+        min_size=1,
+        max_size=3,
+        unique=True,
+    ),
+    values=st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=27, max_size=27),
+)
+def test_what_is_written_reads_back_and_stays_text_in_a_spreadsheet(new_path, joints, values):
+    q, v, u = np.reshape(values, (3, 3, 3))[..., : len(joints)]
+    write_motion(path := new_path(".csv"), Motion(0.1 * np.arange(3), q, v, u), joints)
+    titles = next(csv.reader(path.read_text().splitlines()))
+    assert not any(title.startswith(tuple("=+-@")) for title in titles)
+    with open_recording(path, Notes(), joints) as source:
+        (log,) = source.joint_logs("csv")
+    assert log.joints == tuple(joints)
+    np.testing.assert_array_equal([log.position, log.velocity, log.effort], [q, v, u])
+
+
+def test_no_recording_is_overwritten(tmp_path, motion):
+    write_motion(tmp_path / "run.csv", motion, ["a", "b"])
+    before = (tmp_path / "run.csv").read_bytes()
+    with pytest.raises(InputError, match=r"run.csv: it exists, .* choose another name"):
+        write_motion(tmp_path / "run.csv", rows_of(motion, slice(5)), ["a", "b"])
+    assert (tmp_path / "run.csv").read_bytes() == before
+
+    (tmp_path / "result.json").write_text("{}")
+    refuse_to_overwrite_recording(tmp_path, tmp_path / "result.json", tmp_path / "new.csv")
+    (tmp_path / "bag_0.mcap").touch()
+    with pytest.raises(InputError, match="no command overwrites a recording"):
+        refuse_to_overwrite_recording(tmp_path)
+
+
+def test_published_demonstrations_pass_bit_for_bit(public_data):
+    files = sorted((public_data / "pdp_arm").glob("demo*.csv"))
+    found = read_recordings(files, load_task(public_data / "pdp_arm" / "task.yaml"))
+    assert not found.notes
+    for motion, file in zip(found.motions, files, strict=True):
+        table = np.loadtxt(file, delimiter=",", skiprows=1)
+        assert_same(motion, Motion(table[:, 0], table[:, 1:3], table[:, 3:5], table[:, 5:]))

@@ -1,0 +1,71 @@
+"""A plan or a noisy recording becomes a smooth reference."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sample_recordings import csv_text, make_sample_task, noisy, rows_of, settle
+
+from arm_cli.closed_loop import simulate
+from arm_io.cleaning.smoothing import THIRD_DIFFERENCE, _residual
+from arm_model.errors import InputError
+from arm_model.motion import Motion
+from arm_model.references import Sinusoid
+
+WAVE = Sinusoid([0.2, -0.1], [0.5, 0.3], [2, 3], [0, 1])
+
+
+@pytest.fixture
+def as_task(new_path):
+    def as_task(motion):
+        (path := new_path(".csv")).write_text(csv_text(motion))
+        return make_sample_task(reference={"recording": str(path)})
+
+    return as_task
+
+
+@pytest.mark.parametrize(("step", "integrator"), [(0.1, "euler"), (0.02, "rk4"), (0.002, "rk4")])
+def test_a_plan_is_met_at_every_row_from_time_zero(as_task, task, step, integrator):
+    plan = settle(task.arm, (-0.3, 0.6), step=step, integrator=integrator)
+    reference = as_task(replace(plan, time=plan.time + 17)).reference
+    position, velocity, acceleration = reference.at(plan.time)
+    np.testing.assert_allclose(position, plan.position, atol=1e-6)
+    assert not velocity[0].round(9).any()
+    planned = np.abs(np.diff(plan.velocity, axis=0)).max() / step
+    assert np.abs(acceleration).max() < 2 * planned
+
+
+def test_the_controller_tracks_an_euler_plan_closely(as_task, task):
+    plan = settle(task.arm, (-0.3, 0.6), step=0.1, integrator="euler")
+    tracked = as_task(plan)
+    tracked = tracked.with_weights(np.array([1.0, 1, 10, 10, 2, 2]))
+    run = simulate(tracked, plan.position[0], plan.velocity[0], 3.0)
+    np.testing.assert_allclose(run.position[::50], plan.position, atol=5e-3)
+
+
+@pytest.mark.parametrize("step", [0.02, 0.001])
+@pytest.mark.parametrize("fault", ["noise", "quantisation"])
+def test_a_rough_recording_is_smoothed(as_task, step, fault):
+    time = np.arange(0, 6, step)
+    clean = Motion(time, *WAVE.at(time)[:2])
+    rough = Motion(time, clean.position.round(3))
+    if fault == "noise":
+        rough = noisy(clean, 1e-3, 0.05, None)
+    misses = np.subtract(as_task(rough).reference.at(time), WAVE.at(time))
+    assert (np.sqrt(np.mean(misses**2, axis=(1, 2))) < [1e-3, 0.01, 0.15]).all()
+
+
+def test_a_short_gap_is_bridged_and_a_long_one_refused(as_task):
+    time = np.arange(0, 6, 0.01)
+    wave = Motion(time, *WAVE.at(time)[:2])
+    reference = as_task(rows_of(wave, np.r_[:200, 210:600])).reference
+    np.testing.assert_allclose(reference.at(time)[0], wave.position, atol=1e-4)
+    with pytest.raises(InputError, match=r"breaks off at 1\.99 s"):
+        as_task(rows_of(wave, np.r_[:200, 400:600]))
+
+
+def test_the_smoother_solves_its_least_squares_problem():
+    values = np.random.default_rng(0).normal(size=(30, 2))
+    third = np.array([np.roll(np.pad(THIRD_DIFFERENCE, (0, 26)), k) for k in range(27)])
+    expected = np.linalg.solve(np.eye(30) + 7 * third.T @ third, values)
+    np.testing.assert_allclose(values - _residual(values, 7.0), expected, atol=1e-10)
