@@ -28,17 +28,20 @@ class Extremals:
         return (self.curvatures @ states[:, :, None])[..., 0] + self.slopes @ coefficients
 
 
-def extremals(jacobian: Array, hessian: Array, defects: Array, gradients: Array) -> Extremals:
+def extremals(
+    jacobian: Array, hessian: Array, defects: Array, gradients: Array, final: Array
+) -> Extremals:
     """All stationary points of Σ ½·zᵀHz + gᵀz subject to x' = F·z + d, whatever the two ends.
 
     The family's columns are: 2n for the first state, 2n for the last costate, and one for each
-    column of `gradients`. The last of those also carries the defects d.
+    column of `gradients`. The last of those also carries the defects d and `final`.
 
     Args:
         jacobian: F, (L, 2n, 3n).
         hessian: H, (L, 3n, 3n).
         defects: d, (L, 2n).
         gradients: g, (L, 3n, k).
+        final: (2n,), the last costate from which its columns count.
     """
     length, states, width = jacobian.shape
     curvatures, gains, control_curvatures = _riccati(jacobian, hessian)
@@ -49,6 +52,7 @@ def extremals(jacobian: Array, hessian: Array, defects: Array, gradients: Array)
 
     slopes = np.zeros((length + 1, states, 2 * states + gradients.shape[2]))
     slopes[-1, :, states : 2 * states] = np.eye(states)
+    slopes[-1, :, -1] = final
     slopes[:-1, :, 2 * states :] = pushed[:, :states] - gains.swapaxes(1, 2) @ pushed[:, states:]
     _propagate(closed.swapaxes(1, 2)[::-1], slopes[::-1])
     pulls = control.swapaxes(1, 2) @ slopes[1:]

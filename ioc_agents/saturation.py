@@ -1,61 +1,77 @@
 """Where torques stood at a limit: the URDF's, or a lower one that shows as a plateau."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from arm_model.arm import Arm
 from arm_model.arrays import Array
+from arm_model.motion import Motion
 from ioc_agents.signals import noise_level
 
 Mask = NDArray[np.bool_]
 
+_SIDES = np.array([-1.0, 1.0])
 _FLAT = 1e-6  # of the largest torque: what a solver's tolerance leaves of a flat plateau
-_SMOOTHING_ERROR = 0.15  # of the limit: how far a torque derived from positions may overshoot
+_TOLERANCES = 0.1 / 2.0 ** np.arange(17)  # of the torque's range
+_CORNER = 8.0  # a parabola falls by about four times its top's height within half its width
+_OVERSHOOT = 1.25  # how far torques derived from positions may pass a limit that they obey
 
 
-def find_saturation(arm: Arm, rows: Array, measured: Mask) -> tuple[Mask, Array]:
-    """Examine rows of [q, v, u], of whose torques those in `measured` (n,) come from a sensor.
+def find_levels(arm: Arm, motions: Sequence[Motion]) -> Array:
+    """Every level (k, 2, n) that may be a limit on −u and on u. Those not found are infinite."""
+    levels = np.full((len(motions) + 1, 2, arm.dof), np.inf)
+    levels[-1] = arm.torque_limit
+    for level, motion in zip(levels, motions, strict=False):
+        if motion.effort is not None:
+            for side, joint in np.ndindex(level.shape):
+                torque = _SIDES[side] * motion.effort[:-1, joint]
+                level[side, joint] = _plateau(torque, motion.position[:, joint])
+    return levels
+
+
+def measured_saturation(effort: Array, levels: Array) -> tuple[Mask, Array]:
+    """Match a motion's torques (L, n) with the levels that they reach and do not pass.
 
     Returns:
-        (L, n), the torques that plainly stand at a limit; and (2, n), the lower and upper limits
-        that noise hides, and that the fit must therefore respect. Those are infinite otherwise.
+        The torques that plainly stand at a limit; and the lower and upper limits (2, n) that noise
+        hides, which the fit must therefore respect. The others are infinite.
     """
-    _, v, u = np.hsplit(rows, 3)
-    u, speed = u[:-1], np.abs(v[1:])
-    moving = speed > 0.02 * speed.max(axis=0)
-    noise = noise_level(u)
-    saturated, limits = np.zeros(u.shape, bool), np.empty((2, arm.dof))
-    for joint, stated in enumerate(arm.torque_limit):
-        margin = 5 * noise[joint] if measured[joint] else _SMOOTHING_ERROR * stated
-        for side, sign in enumerate((-1, 1)):
-            torque = sign * u[:, joint]
-            flat = _flat_top(torque, stated, moving[:, joint])
-            limit = _noisy_top(torque, noise[joint]) if measured[joint] else np.inf
-            if np.isinf(limit) and np.sum(torque > stated + margin) < 3 - 2 * measured[joint]:
-                limit = stated
-            if flat.any() and flat.sum() >= np.sum(torque >= limit - margin) / 2:
-                limit = np.inf
-            saturated[:, joint] |= flat
-            limits[side, joint] = sign * limit
-    return saturated, limits
+    signed = _SIDES[:, None, None] * effort
+    top, flat = signed.max(axis=1), _FLAT * np.abs(effort).max(axis=0)
+    gaps = np.abs(levels - top)
+    reached = np.take_along_axis(levels, gaps.argmin(axis=0)[None], axis=0)[0]
+    plain = gaps.min(axis=0) <= flat
+    saturated = (plain[:, None] & (signed >= (top - 100 * flat)[:, None])).any(axis=0)
+    hidden = ~plain & (gaps.min(axis=0) <= 5 * noise_level(effort))
+    return saturated, _SIDES[:, None] * np.where(hidden, reached, np.inf)
 
 
-def _flat_top(torque: Array, stated: float, moving: Mask) -> Mask:
-    """The samples at a noise-free limit. A torque that merely holds the arm still is at none."""
-    tolerance = _FLAT * np.abs(torque).max()
-    top: Mask = torque >= torque.max() - tolerance
-    if abs(torque.max() - stated) <= tolerance or (top[:-1] & top[1:] & moving[1:]).any():
-        return (torque >= torque.max() - 100 * tolerance) & ~top.all()
-    return np.zeros_like(top)
+def obeyed_limits(arm: Arm, derived: Array) -> Array:
+    """The URDF's limits (2, n), but for those that torques derived from positions clearly pass."""
+    window = len(derived) // 10 + 1
+    sums = np.cumsum(np.pad(derived, ((1, 0), (0, 0))), axis=0)
+    lasting = np.abs(sums[window:] - sums[:-window]).max(axis=0) / window
+    limit = arm.torque_limit
+    return _SIDES[:, None] * np.where(lasting > _OVERSHOOT * limit, np.inf, limit)
 
 
-def _noisy_top(torque: Array, noise: float) -> float:
-    """The level of a plateau that ends in a corner, where a smooth peak would end in a parabola."""
-    peak = int(np.argmax(torque))
-    lower = np.flatnonzero(torque < torque[peak] - 6 * noise)
-    start, end = lower[lower < peak].max(initial=-1) + 1, lower[lower > peak].min(initial=peak)
-    if end - start < 3 or end == peak:
-        return np.inf
-    level = float(np.median(torque[start:end]))
-    beyond = torque[end : end + (end - start) // 2 + 1]
-    return level if level - beyond.min() > 40 * noise else np.inf
+def _plateau(torque: Array, position: Array) -> float:
+    """The level of a top that is flat but for noise and ends in a corner, or infinity."""
+    top = torque.max()
+    tolerances = _TOLERANCES * np.ptp(torque)
+    for tolerance in tolerances[np.sum(torque >= top - tolerances[:, None], axis=1) > 1]:
+        edges = np.flatnonzero(np.diff(torque >= top - tolerance, prepend=False, append=False))
+        start, end = edges.reshape(-1, 2)[np.argmax(edges[1::2] - edges[::2])]
+        run, width = torque[start:end], end - start
+        around = torque[max(start - width // 2 - 1, 0) : end + width // 2 + 1]
+        if width < 2 or top - around.min() <= _CORNER * tolerance:
+            continue
+        exact = np.ptp(run) <= _FLAT * np.abs(torque).max()
+        noisy = width > 3 and np.median(np.abs(np.diff(run, 2))) > 0.15 * np.ptp(run)
+        middle = position[start + width // 4 : end - width // 4]
+        holding_still = width > 8 and abs(middle[-1] - middle[0]) <= 0.01 * np.ptp(position)
+        if (exact or noisy) and not holding_still:
+            return float(np.median(run))
+    return np.inf

@@ -12,7 +12,7 @@ from arm_model.errors import InputError
 from arm_model.motion import Motion
 from arm_model.references import Goal, Reference
 from arm_model.task import Task
-from ioc_agents.saturation import Mask, find_saturation
+from ioc_agents.saturation import Mask, find_levels, measured_saturation, obeyed_limits
 from ioc_agents.signals import complete, noise_level
 from ioc_agents.steps import Horizon
 
@@ -109,9 +109,9 @@ def make_segments(task: Task, motions: Sequence[Motion]) -> list[Segment]:
             f"the motions have {total:,} steps after thinning, over the limit of {MAX_STEPS:,}; "
             "give fewer recordings, or time ranges"
         )
-    segments = []
+    segments, levels = [], find_levels(task.arm, [motion for _, motion in usable])
     for (index, motion), factor in zip(usable, factors, strict=True):
-        whole = _make_segment(task, motion, index, factor)
+        whole = _make_segment(task, motion, index, factor, levels)
         segments += whole.split(math.ceil(whole.length / LONGEST_SEGMENT))
     return segments
 
@@ -143,7 +143,7 @@ def _thinning(task: Task, motion: Motion) -> int:
     return max(1, min(int(step / motion.step + 0.01), len(motion.time) // FEWEST_THINNED_STEPS))
 
 
-def _make_segment(task: Task, motion: Motion, index: int, factor: int) -> Segment:
+def _make_segment(task: Task, motion: Motion, index: int, factor: int, levels: Array) -> Segment:
     n, length = task.arm.dof, (len(motion.time) - 1) // factor
     absent = np.full(motion.position.shape, np.nan)
     channels = (motion.position, motion.velocity, motion.effort)
@@ -159,11 +159,8 @@ def _make_segment(task: Task, motion: Motion, index: int, factor: int) -> Segmen
     ramp = 12 / factor**2 * (np.arange(factor) - (factor - 1) / 2) @ blocks
     trend = np.gradient(completed[:, 2 * n :], axis=0)[:-1] * (1 - 1 / factor**2)
 
-    saturated, limits = find_saturation(task.arm, completed, sensed)
-    # A step next to a plateau may hold some of it.
-    if factor > 1:
-        level = np.where(saturated, np.abs(completed[:-1, 2 * n :]), np.inf).min(axis=0)
-        saturated |= np.abs(blocks).max(axis=1) >= np.minimum(level, np.inf) * (1 - 1e-6)
+    saturated, limits = measured_saturation(fine[:-1, 2 * n :], levels)
+    limits = np.where(sensed, limits, obeyed_limits(task.arm, completed[:-1, 2 * n :]))
     given = task.references[index if task.goal_per_motion else 0 :][:1]
     return Segment(
         label=motion.label or f"motion {index + 1}",
@@ -175,6 +172,6 @@ def _make_segment(task: Task, motion: Motion, index: int, factor: int) -> Segmen
         completed=completed,
         noise=noise_level(np.where(np.isnan(measured), completed, measured)),
         ramp=np.where(np.isnan(ramp), trend, ramp),
-        saturated=saturated,
+        saturated=saturated.reshape(blocks.shape).any(axis=1),
         limits=limits,
     )

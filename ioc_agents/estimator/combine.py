@@ -6,7 +6,7 @@ import numpy as np
 
 from arm_model.arrays import Array
 from arm_model.task import Task
-from ioc_agents.estimator.misfit import misfits, outliers, voters
+from ioc_agents.estimator.misfit import misfits, outliers, surely_off, voters
 from ioc_agents.estimator.result import (
     IDENTIFIED,
     POOR_FIT,
@@ -16,10 +16,9 @@ from ioc_agents.estimator.result import (
 )
 from ioc_agents.estimator.stack import Stack
 from ioc_agents.estimator.summary import Kind, Summaries, point_size, read_rows
-from ioc_agents.estimator.verdict import Spread, judge, spread_of
+from ioc_agents.estimator.verdict import judge, spread_of
 
 TOLERANCE = 1e-7
-_EXACT = 1e-9
 _CHANNELS = ("position", "velocity", "effort")
 
 
@@ -72,8 +71,8 @@ def _from_constraints(task: Task, summaries: Summaries) -> Estimate:
     spread = spread_of(stack, point)
     status, reason = judge(_labels(task), spread, 0.0, 0.0)
     count = stack.count
-    precise = np.all(spread.widths[:count] < _EXACT * (point + 1e-3 * stack.neutral)[:count])
-    exact = precise and summaries["residual"].max() < _EXACT and count == len(point)
+    precise = np.all(spread.widths < _negligible(stack, point))
+    exact = precise and summaries["residual"].max() < TOLERANCE and count == len(point)
     if not exact:
         floor = np.minimum(spread.widths, 0.1 * stack.neutral)[:count]
         point[:count] = np.maximum(point[:count], floor)
@@ -91,11 +90,15 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Array) -> Estima
     spread = spread_of(stack, point)
     voting = voters(summaries)
     typical = float(np.median(misfits(summaries)[fitted & voting])) if any(fitted & voting) else 1.0
+    typical *= surely_off(stack.summaries)
     status, reason = judge(_labels(task), spread, typical, float(np.mean(~fitted[voting])))
-    if status == IDENTIFIED and np.any(np.abs(point - stack.centre) > spread.widths + _step(stack)):
+    slack = _negligible(stack, point)
+    if status == IDENTIFIED and np.any(np.abs(point - stack.centre) > spread.widths + slack):
         status, reason = POOR_FIT, "The fit did not converge: no one set of weights suits the data."
 
-    near = np.all(np.abs(point - stack.points) <= _tolerance(stack, spread, status), axis=1)
+    # Weights that will be believed converge fully; the others, to far inside their intervals.
+    slack = slack + spread.widths * (1e-6 if status == IDENTIFIED else 1e-3)
+    near = np.all(np.abs(point - stack.points) <= slack, axis=1)
     if near.any():
         point = stack.summaries["point"][np.argmax(near)]
     moving = summaries[summaries["kind"] != Kind.RESTING]
@@ -116,16 +119,11 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Array) -> Estima
     )
 
 
-def _step(stack: Stack) -> Array:
+def _negligible(stack: Stack, point: Array) -> Array:
     """A change in the point that is too small to matter."""
-    sizes = np.ones(len(stack.centre))
-    sizes[: stack.count] = (stack.centre + 1e-3 * stack.neutral)[: stack.count]
+    sizes = np.ones(len(point))
+    sizes[: stack.count] = (point + 1e-3 * stack.neutral)[: stack.count]
     return TOLERANCE * sizes
-
-
-def _tolerance(stack: Stack, spread: Spread, status: str) -> Array:
-    """Weights that will be believed converge fully; the others, far inside their intervals."""
-    return _step(stack) + spread.widths * (1e-6 if status == IDENTIFIED else 1e-3)
 
 
 def _labels(task: Task) -> list[str]:

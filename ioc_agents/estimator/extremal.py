@@ -61,21 +61,17 @@ class FittedExtremal:
         point = point / units
         self._predict(point)
         for _ in range(_MOST_STEPS):
+            informed = self.costates is not None
             regression, change = self._newton_step(point)
             if not np.abs((self.rows - self.segment.completed) / self.size).max() < 1e3:
                 self.restart()
                 return None
-            if (
-                change < 0.3 * np.sqrt(regression.residuals.freedom.sum())
-                or change < self._negligible()
-            ):
+            # A change well within the noise, or a millionth of the motion, has no second order.
+            within_noise = 0.3 * np.sqrt(regression.residuals.freedom.sum())
+            if informed and change < max(within_noise, 1e-6 * min(self.channels.size / self.noise)):
                 break
         regression.factor[:, :-1] /= units
         return regression
-
-    def _negligible(self) -> float:
-        """A whitened change that is a millionth of the motion, and so leaves no second order."""
-        return float(1e-6 * np.min(self.channels.size / self.noise))
 
     def _predict(self, point: Array) -> None:
         """Follow the change in the point to first order."""
@@ -109,6 +105,7 @@ class FittedExtremal:
             hessian * free[:, None] * free[:, :, None] + np.eye(3 * n) * (1 - free[:, None]),
             steps.following - self.rows[1:, : 2 * n],
             gradients * free[:, :, None],
+            np.zeros(2 * n) if self.costates is None else self.costates[-1],
         )
         local, measured = (5 if self.own_goal else 4) * n, self.channels.measured
         misses = family.rows.swapaxes(0, 1)[measured]

@@ -13,7 +13,8 @@ from ioc_agents.estimator.summary import Kind, Summaries, layout, pack_factor, p
 from ioc_agents.segments import Segment
 
 LEAST_EXCURSION = 2e-5  # rad or m: less is the ripple of sampling, and no sensor resolves it
-LARGEST_JITTER = 0.02  # rad or m: more is movement, however much it looks like noise
+LARGEST_JITTER = 0.02  # rad or m: more is random motion, not a noisy sensor at rest
+_STEPS_TO_SEE_NOISE = 12
 
 
 class LocalFit:
@@ -53,8 +54,9 @@ class _Part:
         self.first = np.zeros(1, layout(task))
         first = self.first[0]
         first["motion"], first["goal"] = segment.motion, segment.last_position
-        jitter = np.minimum(2 * segment.noise[:n], LARGEST_JITTER)
+        jitter = 2 * segment.noise[:n] * (segment.length >= _STEPS_TO_SEE_NOISE)
         if np.all(self.spread[:n] < np.maximum(jitter, LEAST_EXCURSION)):
+            first["kind"] = Kind.RESTING if size[0] < LARGEST_JITTER else Kind.FAILED
             return
 
         matrix = eliminate_costates(steps, segment.at_limit)

@@ -6,17 +6,29 @@ from arm_model.arrays import Array
 from ioc_agents.estimator.summary import Kind, Summaries
 from ioc_agents.saturation import Mask
 
-SIGNIFICANCE = 3.0  # standard deviations
+_CHANCE, _CERTAINTY = 1.3, 3.5  # standard deviations
 HARMLESS_MISFIT = 1e-3
 _OVER_NOISE, _OVER_MISFIT = 3.0, 20.0
 
 
 def systematic_squares(summaries: Summaries) -> Array:
-    """Each segment's χ² that is not white noise, if it is significant alone or with the rest."""
+    """Each segment's χ² that is not white noise, less what chance would often give."""
+    alone, together = _evidence(summaries)
+    share = 1 - _CHANCE / max(together, _CHANCE)
+    return np.maximum(summaries["excess"], 0) * np.where(alone, 1.0, share)
+
+
+def surely_off(summaries: Summaries) -> bool:
+    """Whether noise cannot explain the residuals."""
+    alone, together = _evidence(summaries)
+    return bool(alone.any() or together > _CERTAINTY)
+
+
+def _evidence(summaries: Summaries) -> tuple[Mask, float]:
+    """The segments that surely misfit; and the others' joint excess, in standard deviations."""
     excess, variance = summaries["excess"], summaries["excess_variance"]
-    alone = excess > (SIGNIFICANCE + np.sqrt(np.log1p(len(excess)))) * np.sqrt(variance)
-    together = excess[~alone].sum() > SIGNIFICANCE * np.sqrt(variance[~alone].sum())
-    return np.where(alone | together, np.maximum(excess, 0), 0.0)
+    alone = excess > (_CERTAINTY + np.sqrt(np.log1p(len(excess)))) * np.sqrt(variance)
+    return alone, float(excess[~alone].sum() / np.sqrt(variance[~alone].sum() + 1e-300))
 
 
 def misfits(summaries: Summaries) -> Array:

@@ -18,7 +18,7 @@ _SIGNIFICANCE = 5.0  # standard deviations, in one channel of one segment
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """Each measured channel's sum of squares and degrees of freedom, in all and in the slow part."""
+    """Each channel's sum of squares and degrees of freedom, in all and in the slow part."""
 
     squares: Array
     freedom: Array

@@ -10,6 +10,8 @@ from ioc_agents.estimator.stack import Stack
 from ioc_agents.saturation import Mask
 
 WORST_MISFIT = 0.05
+_SLIGHT_MISFIT = 0.01
+_SOLVER_TOLERANCE = 1e-6
 _WIDEST_ALLOWANCE = 0.4  # of a weight; past it, the allowance itself is not to be trusted
 _NEGLIGIBLE_SHARE = 0.1
 _CHECK = "check the URDF, the integrator, the reference and the features"
@@ -22,7 +24,6 @@ class Spread:
     Attributes:
         open_by_noise: The weights that the data leaves open even if the model is right.
         open_by_misfit: Those that it leaves open once the misfit is allowed for.
-        anchored: Whether the first weight is clear of zero, by noise alone.
         widths: The half-widths of the point itself.
     """
 
@@ -30,7 +31,6 @@ class Spread:
     intervals: Array
     open_by_noise: Mask
     open_by_misfit: Mask
-    anchored: bool
     widths: Array
 
 
@@ -57,19 +57,16 @@ def spread_of(stack: Stack, point: Array) -> Spread:
     # Fieller's interval for a ratio, which leans away from zero as the first weight loosens.
     looseness = (widths[0] / first) ** 2
     intervals = np.tile([0.0, np.inf], (count, 1))
-    anchored = by_noise[0] <= 0.5 * first
-    if anchored and looseness < 1:
+    if not left_open(by_noise)[0] and looseness < 1:
         own = (widths[:count] / first) ** 2
-        lean = (widths[size:] ** 2 - own + weights**2 * looseness) / (2 * weights + 1e-300)
+        lean = (widths[size:] ** 2 - own + weights**2 * looseness) / (2 * weights + 1e-100)
         lean = np.clip(lean, -widths[size:] * looseness**0.5, widths[size:] * looseness**0.5)
         reach = np.sqrt(lean**2 + (1 - looseness) * widths[size:] ** 2)
         ends = weights[:, None] + (lean[:, None] + reach[:, None] * [-1, 1]) / (1 - looseness)
         intervals = np.maximum(ends, 0)
     intervals[left_open(by_noise)[:count]] = 0.0, np.inf
     intervals[0] = 1.0
-    return Spread(
-        weights, intervals, left_open(by_noise), left_open(by_misfit), anchored, widths[:size]
-    )
+    return Spread(weights, intervals, left_open(by_noise), left_open(by_misfit), widths[:size])
 
 
 def judge(names: list[str], spread: Spread, misfit: float, discounted: float) -> tuple[str, str]:
@@ -77,7 +74,7 @@ def judge(names: list[str], spread: Spread, misfit: float, discounted: float) ->
 
     Args:
         names: One for each entry of the point.
-        misfit: That of the typical segment.
+        misfit: That of the typical segment, or zero if noise may explain it.
         discounted: The share of the moving segments that were left out.
     """
     if misfit > WORST_MISFIT:
@@ -90,9 +87,11 @@ def judge(names: list[str], spread: Spread, misfit: float, discounted: float) ->
             f"{discounted:.0%} of the segments fit no cost that the others fit; "
             "learn from the motions of one demonstrator and one task at a time."
         )
-    if spread.open_by_noise.any():
-        return UNIDENTIFIABLE, _unidentifiable(names, spread)
-    if spread.open_by_misfit.any():
+    if spread.open_by_noise.any() and misfit < _SLIGHT_MISFIT:
+        return UNIDENTIFIABLE, _unidentifiable(names, spread.open_by_noise)
+    if 0 < misfit < _SOLVER_TOLERANCE and spread.open_by_misfit.any():
+        return UNIDENTIFIABLE, _unidentifiable(names, spread.open_by_misfit)
+    if misfit > 0 and spread.open_by_misfit.any():
         return POOR_FIT, (
             f"The motions miss their optimum by {100 * misfit:.2g}% of their movement, which is "
             f"enough to leave {_listed(names, spread.open_by_misfit)} open; {_CHECK}."
@@ -100,10 +99,10 @@ def judge(names: list[str], spread: Spread, misfit: float, discounted: float) ->
     return IDENTIFIED, ""
 
 
-def _unidentifiable(names: list[str], spread: Spread) -> str:
+def _unidentifiable(names: list[str], left_open: Mask) -> str:
     cure = "record more varied motions, or remove or share features that act alike"
-    if spread.anchored or spread.open_by_noise[1:].any():
-        return f"The data does not determine {_listed(names, spread.open_by_noise)}; {cure}."
+    if left_open[1:].any():
+        return f"The data does not determine {_listed(names, left_open)}; {cure}."
     return (
         f"The first weight, {names[0]}, cannot be told from zero, and the others are given "
         "relative to it; put a feature that certainly counts first in the cost."
