@@ -48,7 +48,7 @@ def choose_topic(source: Source, joints: Sequence[str], wanted: str | None, note
         if not (matching := exact or [name for name in names if name.endswith(full)]):
             raise UnknownNameError("topic of joint states", wanted, names)
         names = matching
-    present = {name: source.joint_counts(name) for name in names}
+    present = {name: source.joint_counts(name, joints) for name in names}
     lacking = {name: [joint for joint in joints if joint not in present[name]] for name in names}
     nearest = min(names, key=lambda name: len(lacking[name]))
     if lacking[nearest]:

@@ -38,5 +38,5 @@ class Source(ABC):
         """
 
     @abstractmethod
-    def joint_counts(self, topic: str) -> dict[str, int]:
-        """The joints on a topic, each with a measure of how often it is there."""
+    def joint_counts(self, topic: str, enough: Sequence[str] = ()) -> dict[str, int]:
+        """How often each joint is there, in a topic's first messages or until `enough` are seen."""

@@ -1,6 +1,7 @@
 """Loading long bags, beside the time that rosbags takes just to deserialise them."""
 
 import argparse
+import logging
 import multiprocessing
 import resource
 import shutil
@@ -86,6 +87,7 @@ def array_bytes(motions: Sequence[Motion]) -> int:
 
 def _ours(path: Path) -> tuple[float, int, int]:
     """Seconds, the growth of the process's peak memory, and the size of the arrays."""
+    logging.disable()
     task = panda_task()
     before = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
     start = time.perf_counter()
@@ -116,7 +118,7 @@ def _rows(hour: int) -> Iterator[tuple[Any, ...]]:
         ("MCAP", hour, {}),
         ("MCAP, jitter and losses", hour // 6, {"rough": True}),
         ("sqlite3", hour // 6, {"storage": "sqlite3"}),
-        ("MCAP with a camera", 60, {"camera": True}),
+        ("MCAP with a camera", hour // 20, {"camera": True}),
     ]
     with tempfile.TemporaryDirectory() as folder:
         for name, seconds, options in cases:

@@ -69,13 +69,15 @@ class Bag(Source):
                 self.notes.add("samples without a position left out: {count}", stream.length)
         return logs
 
-    def joint_counts(self, topic: str) -> dict[str, int]:
-        """Counted in the topic's first messages."""
+    def joint_counts(self, topic: str, enough: Sequence[str] = ()) -> dict[str, int]:
         counts: Counter[str] = Counter()
-        for stream in read_streams(
-            self._first_blocks(topic), self.topics[topic].type, 0, (), Notes()
-        ):
-            counts.update(dict.fromkeys(stream.joints, stream.length))
+        left = FIRST_MESSAGES
+        for block, ros1 in self._blocks(topic):
+            for stream in read_streams([(block, ros1)], self.topics[topic].type, 0, (), Notes()):
+                counts.update(dict.fromkeys(stream.joints, stream.length))
+            left -= len(block.offsets)
+            if left < 0 or (enough and set(enough) <= set(counts)):
+                break
         return counts
 
     def text(self, topic: str) -> str | None:
@@ -105,13 +107,6 @@ class Bag(Source):
                     bar.update(len(block.offsets))
 
             return read_streams(counted(), kind, count, joints, self.notes)
-
-    def _first_blocks(self, topic: str) -> Iterator[tuple[Block, bool]]:
-        count = 0
-        for block, ros1 in self._blocks(topic):
-            yield block, ros1
-            if (count := count + len(block.offsets)) > FIRST_MESSAGES:
-                return
 
     def _blocks(self, topic: str) -> Iterator[tuple[Block, bool]]:
         for storage in self._storages:

@@ -21,7 +21,7 @@ from arm_model.references import Reference
 
 # Whether channels agree is judged from a few of the liveliest stretches, each of this many rows.
 SAMPLE_ROWS = 3000
-SAMPLE_STRETCHES = 8
+SAMPLE_STRETCHES = 6
 
 
 def clean(

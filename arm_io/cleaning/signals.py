@@ -15,7 +15,7 @@ def noise_level(values: Array, order: int = 8) -> Array:
     order = min(len(values) // 3, order)
     if order < 2:
         return np.zeros(values.shape[1])
-    rows = np.arange(0, len(values) - order, len(values) // 2000 + 1)
+    rows = np.arange(0, len(values) - order, len(values) // 500 + 1)
     differences = np.diff(values[rows[:, None] + np.arange(order + 1)], n=order, axis=1)[:, 0]
     level: Array = np.median(np.abs(np.nan_to_num(differences)), axis=0)
     return level / (0.6745 * math.sqrt(math.comb(2 * order, order)))

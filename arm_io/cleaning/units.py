@@ -124,18 +124,21 @@ def _by_dynamics(
     """Degrees or radians, if only in one of them the velocities or the torques fit."""
     if log.velocity is None and log.effort is None:
         return None
-    log = log.rows(slice(0, 100_000))
+
+    def miss(logs: list[JointLog]) -> float:
+        comparison = compare(logs, arm)
+        return comparison.miss(comparison.needed, noise=0) if comparison else math.inf
+
+    log = log.rows(slice(0, 60_000))
+    if (plain := miss(sample(log))) < 0.25:
+        return _RADIANS
     converted = sample(_scaled(log, scale))
     if converted and converted[0].velocity is not None:
         ratio = rate_over_velocity(converted)[~arm.prismatic]
         ratio = ratio[~np.isnan(ratio)]
         if ratio.size and _about(ratio, 1 / DEGREE).all():
             return "the velocities are in rad/s"
-    comparisons = [compare(logs, arm) for logs in (sample(log), converted)]
-    plain, in_degrees = (c.miss(c.needed, noise=0) if c else math.inf for c in comparisons)
-    if in_degrees < min(0.25, plain / 3) and plain > 0.5:
-        return "only then do the torques fit"
-    return _RADIANS if plain < min(0.25, in_degrees / 3) else None
+    return "only then do the torques fit" if plain > 0.5 and miss(converted) < 0.15 else None
 
 
 def _scaled(log: JointLog, scale: Array) -> JointLog:

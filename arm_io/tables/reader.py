@@ -86,7 +86,7 @@ class Table(Source):
             logs.append(log.without(~np.frombuffer(pattern, dtype=bool)))
         return logs
 
-    def joint_counts(self, topic: str) -> dict[str, int]:
+    def joint_counts(self, topic: str, enough: Sequence[str] = ()) -> dict[str, int]:
         found = self._find("" if topic == PLAIN_TOPIC else topic, "position")
         return {joint: int(np.isfinite(self._values[:, i]).sum()) for joint, i in found.items()}
 

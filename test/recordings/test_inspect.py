@@ -1,0 +1,112 @@
+"""The `inspect` command, and `learn` on recordings with faults."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sample_recordings import (
+    csv_text,
+    joint_states,
+    make_sample_task,
+    rows_of,
+    typestore,
+    write_bag,
+)
+
+from arm_cli.main import main
+from arm_io.recording import read_motions
+from arm_io.task_file import load_task, task_text
+from arm_model.motion import Motion
+from ioc_agents.planning.planner import plan
+
+
+def text_message(topic, text):
+    return topic, 0.0, typestore().types["std_msgs/msg/String"](text)
+
+
+@pytest.fixture
+def inspect(capsys):
+    def inspect(*arguments, status=0):
+        assert main(["inspect", *map(str, arguments)]) == status
+        printed = capsys.readouterr()
+        return json.loads(printed.out) if "--json" in arguments else printed.out + printed.err
+
+    return inspect
+
+
+@pytest.fixture
+def bag(tmp_path, motion):
+    states = joint_states(rows_of(motion, np.r_[:100, 150:301]), ["shoulder", "elbow"])
+    return write_bag(tmp_path / "bag", [text_message("/chatter\x1b[2J", "hello"), *states])
+
+
+def test_it_lists_topics_joints_rates_gaps_and_motions(inspect, bag):
+    topics = inspect(bag, "--json")["topics"]
+    assert [topic["messages"] for topic in topics.values()] == [1, 251]
+    states = topics["/joint_states"]
+    assert states["joints"] == ["shoulder", "elbow"]
+    assert states["rate"] == pytest.approx(100)
+    assert states["gaps"] == [pytest.approx({"start": 0.99, "end": 1.5})]
+    assert [motion["samples"] for motion in states["motions"]] == [100, 151]
+    text = inspect(bag)
+    assert all(part in text for part in ("Joints: shoulder, elbow", "0.990:1.500", "Motions: 2"))
+    assert "\x1b" not in text
+
+
+def test_with_a_task_it_checks_the_effort(inspect, tmp_path, task, motion):
+    (tmp_path / "task.yaml").write_text(task_text(task))
+    (tmp_path / "a.csv").write_text(csv_text(replace(motion, effort=motion.effort / 10)))
+    assert "motor current" in inspect(tmp_path / "a.csv", "--task", tmp_path / "task.yaml")
+
+
+def test_what_would_stop_learning_is_listed_as_a_problem(inspect, tmp_path, motion):
+    (tmp_path / "a.csv").write_text(csv_text(replace(motion, time=0 * motion.time)))
+    found = inspect(tmp_path / "a.csv", "--json")
+    assert found["topics"]["csv"]["messages"] == 301
+    assert "stands still" in found["problems"][0]
+    assert "No such file" in inspect(tmp_path / "absent", status=2)
+
+
+def test_the_starter_task_takes_the_robot_from_the_bag(inspect, tmp_path, task, motion):
+    three = Motion(motion.time, motion.position[:, [1, 0, 0]])
+    states = joint_states(three, ["elbow", "shoulder", "wheel: {x}"])
+    bag = write_bag(tmp_path / "bag", [text_message("/robot_description", task.arm.urdf), *states])
+    inspect(bag, "--write-task", tmp_path / "new" / "task.yaml")
+    starter = load_task(tmp_path / "new" / "task.yaml")
+    assert starter.arm.joints == ("shoulder", "elbow")
+    assert not starter.references and not starter.goal_per_motion
+    assert np.array_equal(read_motions(bag, starter)[0].position, motion.position)
+    assert "exists" in inspect(bag, "--write-task", tmp_path / "new" / "task.yaml", status=2)
+
+
+def test_the_starter_task_takes_a_robot_that_is_given(inspect, tmp_path, bag):
+    inspect(bag, "--write-task", tmp_path / "task.yaml", "--robot", "two_link")
+    assert load_task(tmp_path / "task.yaml").arm.joints == ("shoulder", "elbow")
+    refusal = inspect(bag, "--write-task", tmp_path / "b.yaml", "--robot", "ur5", status=2)
+    assert "not among the recorded" in refusal
+
+
+def test_a_recording_with_many_faults_gives_the_true_weights(tmp_path):
+    weights = np.array([1.0, 2, 30, 20, 3, 4])
+    task = make_sample_task(integrator="euler", step=0.05)
+    rng, entries = np.random.default_rng(0), []
+    for index, start in enumerate([(3.6, 0.6), (1.8, 0.3), (0.2, -1.4)]):
+        best = plan(task.with_weights(weights), np.array([*start, 0, 0]), 2.0).motion
+        best = rows_of(best, np.r_[:20, 23:41])
+        wrapped = np.degrees((best.position + np.pi) % (2 * np.pi) - np.pi)[:, ::-1]
+        faulty = Motion(
+            best.time + 10 * index,
+            wrapped,
+            np.degrees(best.velocity)[:, ::-1],
+            best.effort[:, ::-1] / 9,
+        )
+        stamps = faulty.time + 100 + rng.uniform(-0.005, 0.005, len(best.time))
+        entries += joint_states(faulty, ["elbow", "shoulder"], stamps=stamps)
+    (tmp_path / "task.yaml").write_text(task_text(task))
+    bag = write_bag(tmp_path / "bag", entries, "sqlite3", "file")
+    assert (
+        main(["learn", str(tmp_path / "task.yaml"), str(bag), "--out", str(tmp_path / "out")]) == 0
+    )
+    learned = json.loads((tmp_path / "out" / "result.json").read_text())["weights"]
+    np.testing.assert_allclose(list(learned.values()), weights, rtol=1e-5)
