@@ -7,7 +7,7 @@ unexport _ROS_WHEELS_BOOTSTRAP_COMPLETE
 
 BUILT_FROM := pyproject.toml setup.py CMakeLists.txt package.xml \
 	$(wildcard msg/*.msg launch/*.py config/*.yaml config/*/*.yaml)
-BENCHMARKS := $(filter-out __init__ common,$(basename $(notdir $(wildcard benchmarks/*.py))))
+BENCHMARKS := $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 
 .PHONY: demo install test test-slow test-jazzy test-oldest lint bench lock
 

@@ -13,7 +13,7 @@ CONTROLLER_PARAMETERS = (
     Parameter(
         "simulator",
         "none",
-        "Drive our simulator instead of a profile's driver: start at once, without guard or envelope.",
+        "Drive our simulator instead of a driver: start at once, without guard or envelope.",
         choices=("none", "lockstep", "realtime"),
     ),
     Parameter(

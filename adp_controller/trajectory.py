@@ -71,7 +71,7 @@ def _points(message: Any, arm: Arm) -> tuple[Array, list[Array]]:
     times = np.array([_seconds(point.time_from_start) for point in points])
     if (np.diff(times) <= 0).any():
         raise InputError("its `time_from_start` does not increase from point to point")
-    columns = []
+    columns: list[Array] = []
     for field in ("positions", "velocities", "accelerations"):
         rows = [getattr(point, field) for point in points]
         if columns and not all(len(row) for row in rows):

@@ -1,6 +1,7 @@
 """Robot descriptions: find them, expand xacro, and turn them into a Pinocchio model."""
 
 import os
+import sys
 import tempfile
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping, Sequence
@@ -15,8 +16,9 @@ from arm_model.inputs import read_bytes
 MAX_JOINTS = 32
 
 _OWN = Path(__file__).parent / "robots"
-# Wheels and ROS installs both put example-robot-data in the prefix that holds Pinocchio.
-_EXAMPLES = Path(pin.__file__).parents[4] / "share" / "example-robot-data" / "robots"
+# The wheel of example-robot-data has no module to import, only this folder.
+_FOLDERS = [Path(site, "cmeel.prefix/share/example-robot-data/robots") for site in sys.path]
+_EXAMPLES = next(filter(Path.is_dir, _FOLDERS), Path("example-robot-data"))
 BUILT_IN = {
     "two_link": _OWN / "two_link.urdf",
     "two_link_horizontal": _OWN / "two_link_horizontal.urdf",

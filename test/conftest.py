@@ -19,7 +19,8 @@ ROOT = Path(__file__).parents[1]
 @pytest.fixture(scope="session", autouse=True)
 def policy_cache(tmp_path_factory):
     """Tests share trained policies with each other, and never with the user."""
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    kept = os.environ.get("TEST_CACHE")  # saves the training when tests are run again and again
+    os.environ["XDG_CACHE_HOME"] = kept or str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

@@ -120,7 +120,7 @@ class Rig:
         return self.probe.call(Trigger, f"adp_controller/{name}").success
 
     def finish(self):
-        """End the driver, check every command that it got, and return its log in the task's order."""
+        """End the driver, check every command that it got, and load its log."""
         self.driver.send_signal(signal.SIGTERM)
         assert self.driver.wait(20) == 0
         log, n = np.load(self.log), len(self.joints)

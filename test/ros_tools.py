@@ -29,7 +29,7 @@ def alive(pid):
 
 
 class Probe:
-    """A node in the test's process, in a namespace of its own, and the processes that it started."""
+    """A node in the test's process, in a namespace of its own, and what it has started."""
 
     def __init__(self, folder):
         import rclpy
@@ -83,6 +83,7 @@ class Probe:
     def until(self, condition, timeout=60):
         deadline = time.monotonic() + timeout
         while not (result := condition()):
+            __tracebackhide__ = True
             assert time.monotonic() < deadline, f"timed out; {self.status}\n{self.outputs()}"
             self.executor.spin_once(timeout_sec=0.02)
         return result

@@ -1,5 +1,6 @@
 """The controller's lifecycle node."""
 
+import logging
 import math
 import time
 from typing import Any
@@ -24,6 +25,9 @@ from arm_io.ros.description import node_task
 from arm_io.ros.parameters import declare
 from arm_model.errors import ArmLearningError, InputError
 from arm_model.inputs import within
+
+# Not the node's logger, whose first call takes longer than the guard waits.
+logger = logging.getLogger(__name__)
 
 PRIORITY = 48
 SIMULATOR_RATE = 500.0
@@ -84,7 +88,7 @@ class ControllerNode(LifecycleNode, process.Stoppable):
 
     def on_activate(self, _: Any) -> Any:
         if refusal := self._refusal():
-            self.get_logger().error(f"cannot activate: {refusal}")
+            logger.error("cannot activate: %s", refusal)
             return FAILURE
         if self._on_hardware:
             held = self._guard.held_command if self._guard else None
@@ -136,7 +140,7 @@ class ControllerNode(LifecycleNode, process.Stoppable):
         if self._on_hardware:
             return
         if self._supervisor.fault:
-            raise ArmLearningError(f"the controller has stopped: {self._supervisor.fault}")
+            self.fail(ArmLearningError(f"the controller has stopped: {self._supervisor.fault}"))
         if self._lockstep and session.excitation_over:
             self._supervisor.release()  # the simulator waits, so every run has the same length
 
@@ -156,7 +160,8 @@ class ControllerNode(LifecycleNode, process.Stoppable):
             self.exit_status = 0
 
     def _on_report(self) -> None:
-        idle = "holding the arm" if self._supervisor.commanding else "ready to activate"
+        held = self._supervisor.commanding or (self._guard and self._guard.held_command is not None)
+        idle = "holding the arm; ready to activate" if held else "ready to activate"
         if self._session.tracking:
             if self._on_hardware and (
                 self.count_publishers(self._link.commands.topic_name) > self._publishers_at_start

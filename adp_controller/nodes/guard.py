@@ -1,5 +1,6 @@
 """The guard: a separate process that holds the arm when the controller no longer does."""
 
+import logging
 import math
 import subprocess
 import time
@@ -21,7 +22,7 @@ from arm_io.ros import process, qos
 from arm_io.ros.description import node_task
 from arm_io.ros.parameters import declare
 
-PRIORITY = 49
+PRIORITY = 47  # below the controller, whose answer to each state must not wait for ours
 # Seconds from a signal until it exits whatever happens, and the part of them for the handover.
 EXIT_TIME, HANDOVER_TIME = 12.0, 5.0
 
@@ -100,7 +101,7 @@ class GuardNode(Node, process.Stoppable):
         if self._handover is None:
             self._handover = subprocess.Popen(["chrt", "--other", "0", *self._profile.handover])
         if self._handover.poll():
-            self.get_logger().error("the handover failed; the arm keeps its holding torque")
+            logging.getLogger(__name__).error("the handover failed; the arm keeps its holding torque")
         return self._handover.returncode is not None
 
     def _publish_status(self) -> None:

@@ -1,6 +1,7 @@
 """Taking trajectories without keeping the control thread from its ticks."""
 
 import importlib
+import logging
 import os
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -62,7 +63,7 @@ class TrajectoryIntake:
 
     def _refuse(self, reason: str) -> None:
         self.verdict = f"refused: {reason}"
-        self._node.get_logger().warning(f"trajectory {self.verdict}")
+        logging.getLogger(__name__).warning("trajectory %s", self.verdict)
 
 
 def _lower_priority() -> None:

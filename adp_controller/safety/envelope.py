@@ -8,7 +8,6 @@ from arm_model.arm import Arm
 from arm_model.arrays import Array
 from arm_model.limits import Bounds
 
-POSITION_MARGIN = 0.05
 SPEED_SHARE = 0.9
 # Seconds from a state to the first effect of braking.
 REACTION_TIME = 0.03
@@ -30,7 +29,7 @@ class Envelope:
         self._arm = arm
         self._contact, self._pushed = 0.98 * contact, np.zeros(arm.dof)
         self._limits = limits
-        self._margin = np.minimum(POSITION_MARGIN, 0.05 * (arm.upper_limit - arm.lower_limit))
+        self._margin = limits.margin
         self._lower, self._upper = arm.lower_limit + self._margin, arm.upper_limit - self._margin
         self._speed = SPEED_SHARE * limits.velocity
         self.bounds = Bounds(self._lower, self._upper, SPEED_SHARE * self._speed, limits.torque)

@@ -9,16 +9,22 @@ from arm_model.arm import Arm
 from arm_model.arrays import Array
 from arm_model.errors import InputError
 
+POSITION_MARGIN = 0.05
+
 
 @dataclass(frozen=True, eq=False)
 class Limits:
-    """Per joint, in the arm's order, with the seconds between ticks."""
+    """Per joint, in the arm's order, with the seconds between ticks.
+
+    `margin` is the distance that the arm keeps from its position limits.
+    """
 
     period: float
     torque: Array
     torque_rate: Array
     velocity: Array
     tracking_error: Array
+    margin: Array
 
     @classmethod
     def of(cls, arm: Arm, profile: Profile) -> "Limits":
@@ -36,6 +42,7 @@ class Limits:
             profile.torque_rate_limit[order],
             np.minimum(arm.velocity_limit, profile.velocity_limit[order]),
             profile.tracking_error_limit[order],
+            np.minimum(POSITION_MARGIN, 0.05 * (arm.upper_limit - arm.lower_limit)),
         )
 
     def require_finite(self, arm: Arm) -> None:

@@ -47,6 +47,10 @@ class DampedStop:
         self._blind = np.zeros(arm.dof, dtype=bool)
         explained = 0.35 * np.abs(arm.gravity(position))
         self._bias = -np.clip(disturbance, -explained, explained)
+        self._range = (
+            np.minimum(arm.lower_limit + limits.margin, position),
+            np.maximum(arm.upper_limit - limits.margin, position),
+        )
         self._braking = False
         self._rested = 0.0
         self._rest_pose = position
@@ -76,7 +80,7 @@ class DampedStop:
             self._braking, self._settling = True, SETTLING_TIME / self._pace
             self._remaining = braking_time(self._arm, self._limits, q, v)
             self._target, self._deceleration = q, v / self._remaining
-        self._target = np.clip(self._target, q - SLACK, q + SLACK)
+        self._target = np.clip(np.clip(self._target, *self._range), q - SLACK, q + SLACK)
 
         pace, error = self._pace, self._target - q
         mass, gravity = self._arm.mass_matrix(q), self._arm.gravity(q)

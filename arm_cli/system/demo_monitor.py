@@ -59,7 +59,10 @@ class DemoMonitor(Node, process.Stoppable):
                 self._controller = {pair.key: pair.value for pair in status.values}
                 self._controller["message"] = status.message
         if self._done():
-            self._finish()
+            try:
+                self._finish()
+            except ArmLearningError as error:
+                self.fail(error)
 
     def _on_estimate(self, agent: int, message: Estimate) -> None:
         self._estimates[agent] = message
@@ -86,10 +89,8 @@ class DemoMonitor(Node, process.Stoppable):
         if mark != self._progress[0]:
             self._progress = (mark, now)
         elif now - self._progress[1] > PATIENCE:
-            raise ArmLearningError(
-                f"the demo has made no progress for {PATIENCE:.0f} s. The controller is "
-                f"{state['message']}, and the agents have not settled"
-            )
+            stuck = f"no progress for {PATIENCE:.0f} s; the controller says: {state['message']}"
+            self.fail(ArmLearningError(stuck))
         if state["ticks"] == "0":
             print(f"The controller is {state['message']}", flush=True)
             return

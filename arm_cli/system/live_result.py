@@ -19,7 +19,7 @@ TICKS_PER_FRAME = 5
 
 
 def estimate_of(message: Any, prefix: str = "") -> Estimate:
-    """Read an `Estimate` message. With the prefix `alone_`, read what the agent could tell alone."""
+    """Read an `Estimate` message. The prefix `alone_` gives what the agent could tell alone."""
     weights, lower, upper, status, reason = (
         getattr(message, prefix + name)
         for name in ("weights", "lower", "upper", "status", "reason")

@@ -23,6 +23,11 @@ class Stoppable:
         """Called once on a signal. The node spins on until it sets `exit_status`."""
         self.exit_status = 0
 
+    def fail(self, error: ArmLearningError) -> None:
+        """End with a message. Raising it in a callback would make rclpy print a traceback."""
+        print(error, file=sys.stderr, flush=True)
+        self.exit_status = error.exit_status
+
 
 def run(make_nodes: Callable[[], Sequence[Node]], argv: Sequence[str] | None = None) -> int:
     """Spin nodes until a `Stoppable` one sets its exit status, or, if none is, until a signal.

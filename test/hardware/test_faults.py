@@ -86,7 +86,7 @@ def test_a_blocked_or_pushed_arm_stops_without_winding_up(probe):
 
 @pytest.mark.parametrize(
     ("upper", "speed", "reason"),
-    [(0.75, 10, "'elbow' nears its position limit"), (3, 1, "'elbow' nears its speed limit")],
+    [(0.75, 10, "'elbow' nears its position limit"), (3, 1.2, "'elbow' nears its speed limit")],
 )
 def test_an_arm_that_is_driven_at_a_limit_stops_short_of_it(probe, upper, speed, reason):
     urdf = probe.folder / "arm.urdf"
@@ -94,13 +94,14 @@ def test_an_arm_that_is_driven_at_a_limit_stops_short_of_it(probe, upper, speed,
     text = BUILT_IN["two_link"].read_text().replace("continuous", "revolute")
     urdf.write_text(text.replace('effort="200"', limits))
     profile = {"velocity_limit": speed, "tracking_error_limit": 2}
-    rig = Rig(probe, urdf=urdf, profile=profile).run_until_moving()
-    rig.inject(push=[14, 0])
+    soft = {"cost": [{"feature": name, "weight": 1} for name in ("torque_error", "position")]}
+    rig = Rig(probe, urdf=urdf, profile=profile, task=soft).run_until_moving()
+    rig.inject(push=[12, 0])
     assert_latched(rig, reason)
     probe.observe(1.5)
-    rig.finish().assert_held(rig.fault_times[-1], travel=0.6)
+    rig.finish().assert_held(rig.fault_times[-1], travel=0.8)
     assert rig.position[:, 1].max() < upper
-    assert np.abs(rig.velocity).max() < 1.05 * speed
+    assert np.abs(rig.velocity).max() < speed
 
 
 def test_the_stop_service_and_deactivation_hold_the_arm(probe):

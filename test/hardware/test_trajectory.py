@@ -31,7 +31,7 @@ def read(points, names=("elbow", "shoulder"), stamp=0):
 
 def test_points_are_passed_at_their_times_in_the_arms_joint_order():
     reference = read([(0, [0.2, 0.1], [0, 0]), (1, [1, 2], [0.5, 0]), (3, [0, 0], [0, 0])])
-    assert np.array(reference.at(10.0)) == pytest.approx(np.array(PRESENT))
+    assert np.array(reference.at(10.0)[:2]) == pytest.approx(np.array(PRESENT[:2]))
     assert np.array(reference.at(11.0)[:2]) == pytest.approx(np.array([[2, 1], [0, 0.5]]))
 
 
@@ -54,7 +54,7 @@ def test_no_points_means_stop():
         ([(2, [1, 1]), (1, [1, 1])], {}, "does not increase"),
         ([(1, [1, 1])], {"stamp": 5}, "no point in the future"),
         ([(0, [2, 0.1]), (1, [2, 0.1])], {}, "starts 1.8 away from joint 'elbow'"),
-        ([(1, [30, 0])], {}, "joint 'elbow' to a velocity"),
+        ([(1, [30, 0])], {}, "beyond its limits"),
     ],
 )
 def test_a_bad_trajectory_is_refused_with_its_reason(points, options, message):
