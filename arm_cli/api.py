@@ -75,7 +75,7 @@ def learn(
         recordings: Bags and CSV files, or motions that are already in memory.
         agents: How many agents share out the motions; by default one estimator sees them all.
         graph: `ring` by default, `path`, `star`, `complete`, or a file of edges.
-        protocol: `gossip` by default, `projection` or `least_squares`.
+        protocol: `gossip` by default, `standby`, `projection` or `least_squares`.
         topic: The bag's topic, where several would do.
         ranges: The (start, end) seconds to use of each file; by default every motion that is found.
     """

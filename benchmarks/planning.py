@@ -1,6 +1,8 @@
 """The planner beside Crocoddyl's BoxFDDP and CasADi with IPOPT: cost and time."""
 
-from collections.abc import Callable
+import logging
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,11 +14,13 @@ from arm_cli import api
 from arm_model.motion import Motion
 from arm_model.task import Task
 from benchmarks import control_peers, outside_solver
+from benchmarks.common import print_table
 from ioc_agents.steps import Horizon
 
 STEP = 0.01
 DURATIONS = (2, 6, 20, 60)
 UPRIGHT, UR5, PANDA = [np.pi / 2, 0], [0, -1.2, 1.2, -1, -1, 0], [0, -0.3, 0, -2, 0, 1.8, 0.8]
+WEAK_PANDA = [20, 30, 20, 30, 3, 4, 2]
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Case:
     duration: float
     starts: int
     torque_limit: list[float] | None = None
+    with_ipopt: bool = True  # it needs minutes for a few seconds of six or seven joints
 
     def task(self) -> Task:
         """Only what all three solvers can state: torque limits, and no friction."""
@@ -48,9 +53,10 @@ CASES = (
     Case("2 joints, near, 5 s", "two_link", UPRIGHT, 100, 0.5, 5, 6),
     Case("2 joints, far, 5 s", "two_link", UPRIGHT, 100, 3, 5, 6),
     Case("2 joints, saturated, 4 s", "two_link", UPRIGHT, 1000, 2.5, 4, 6, [25, 10]),
-    Case("UR5, 2 s", "ur5", UR5, 100, 0.8, 2, 2),
-    Case("Panda, 2 s", "panda", PANDA, 100, 0.6, 2, 2),
-    Case("Panda, saturated, 2 s", "panda", PANDA, 1000, 0.6, 2, 2, [20, 30, 20, 30, 3, 4, 2]),
+    Case("UR5, 2 s", "ur5", UR5, 100, 0.8, 2, 6, with_ipopt=False),
+    Case("Panda, 2 s", "panda", PANDA, 100, 0.6, 2, 6, with_ipopt=False),
+    Case("Panda, saturated, 2 s", "panda", PANDA, 1000, 0.6, 2, 6, WEAK_PANDA, with_ipopt=False),
+    Case("Panda, 0.2 s", "panda", PANDA, 100, 0.6, 0.2, 2),
 )
 
 
@@ -111,15 +117,19 @@ def comparisons() -> Iterator[list[object]]:
     for case in CASES:
         task, random = case.task(), np.random.default_rng(1)
         starts = case.goal + random.uniform(-case.spread, case.spread, (case.starts, task.arm.dof))
-        runs = [solver(task, starts, case.duration) for solver in (ours, box_fddp, ipopt)]
+        solvers = (ours, box_fddp, ipopt) if case.with_ipopt else (ours, box_fddp)
+        runs = [solver(task, starts, case.duration) for solver in solvers]
+        not_run = ["not run"] * (not case.with_ipopt)
         costs = np.array([[cost_of(task, motion) for motion in motions] for motions, _ in runs])
         seconds = [total / case.starts for _, total in runs]
         worst = (costs / costs.min(axis=0)).max(axis=1)
         yield [
             case.label,
-            *(f"{s:.2f}" for s in seconds),
+            *(f"{s:.3f}" for s in seconds),
+            *not_run,
             f"{min(seconds[1:]) / seconds[0]:.1f}",
             *(f"{ratio:.6f}" if np.isfinite(ratio) else "failed" for ratio in worst),
+            *not_run,
         ]
 
 

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--graph", metavar="G", help="ring (default), path, star, complete, or a file of edges"
     )
     parser.add_argument(
-        "--protocol", metavar="P", help="gossip (default), projection or least_squares"
+        "--protocol", metavar="P", help="gossip (default), standby, projection or least_squares"
     )
     parser.add_argument("--topic", metavar="T", help="the bag's topic, where several would do")
     parser.add_argument(

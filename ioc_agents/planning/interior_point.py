@@ -47,7 +47,7 @@ def _line_search(iterate: Iterate, direction: Direction, penalty: Array) -> Iter
             if error < UNTESTED_UNDER or merit(trial, slacks) < wanted:
                 costates = iterate.costates + length * (direction.costates - iterate.costates)
                 duals = np.clip(direction.duals, 1e-8 * barrier / slacks, 1e8 * barrier / slacks)
-                return Iterate(trial, costates, slacks, duals, error)
+                return Iterate(trial, costates, slacks, duals, error, error / iterate.error)
         length /= 2
     return None
 

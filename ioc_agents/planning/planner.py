@@ -20,7 +20,8 @@ MOST_WORK = 1_000_000  # steps × joints²
 USUAL_STEPS = (0.01, 0.005, 0.002, 0.001)
 COARSE_STEP = 0.08
 SAME_VALLEY = 0.3  # rad or m between two motions, throughout
-ROUGH, TIGHT = 1e-3, 1e-11  # tolerances on the last step's decrement, as a share of the cost
+HOPELESS = 30  # a guess that costs this many times the best so far is not worth solving
+ROUGH, GOOD, TIGHT = 1e-3, 1e-9, 1e-11  # tolerances on an iterate's error
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ def plan(task: Task, start: Array, duration: float, headroom: float = 0.0) -> Pl
         optimum = _solve(problem)
     z = np.clip(optimum.at.z, *problem.box)
     limits = touched_limits(arm, problem.bounds, z)
-    if not (optimum.error < 100 * TIGHT and np.abs(optimum.at.defects).max() < 1e-7):
+    if not (optimum.error < GOOD and np.abs(optimum.at.defects).max() < 1e-7):
         raise InputError(
             "found no optimal motion within the arm's limits"
             + (f": the search ended against {' and '.join(limits)}" if limits else "")
@@ -101,12 +102,20 @@ def _solve(problem: Problem) -> Iterate:
         return min(gaps, default=np.inf) < SAME_VALLEY
 
     for guess in starts.guesses(coarse):
+        solved = (valley.at.cost for valley in valleys if valley.error < ROUGH)
+        if known(guess) or guess.at.cost > HOPELESS * min(solved, default=np.inf):
+            continue
         end = optimise(guess, lambda iterate: iterate.error < ROUGH or known(iterate), 60)
         if not known(end):
             valleys.append(end)
     best = min(valleys, key=lambda iterate: (not iterate.error < ROUGH, iterate.at.cost))
     first = best if coarse is problem else starts.refined(problem, best)
-    return optimise(first, lambda iterate: iterate.error < TIGHT, 200)
+    return optimise(first, _converged, 200)
+
+
+def _converged(iterate: Iterate) -> bool:
+    """The error is that before the last step, so one that is falling fast may be larger."""
+    return iterate.error < (GOOD if iterate.shrinkage < 1e-5 else TIGHT)
 
 
 def _coarsened(problem: Problem) -> Problem:

@@ -16,6 +16,8 @@ from arm_model.limits import Bounds
 from arm_model.task import Task
 from ioc_agents.steps import Horizon, Steps
 
+CURVATURE_STEP = 0.03  # seconds between samples of the dynamics' second derivatives
+
 
 class Problem:
     """`count` steps of `step` seconds from the state `start` = [q, v], at time 0.
@@ -100,9 +102,9 @@ class Evaluation:
 
     def curvature(self, costates: Array) -> Array:
         """What `hessian` lacks of the Lagrangian's Hessian, given the defects' multipliers."""
-        return self.steps.curvature(
-            self.problem.weights, np.vstack([costates[1:], 0 * costates[0]])
-        )
+        problem, at_ends = self.problem, np.vstack([costates[1:], 0 * costates[0]])
+        stride = max(int(CURVATURE_STEP / problem.step), 1)
+        return self.steps.curvature(problem.weights, at_ends, stride)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +114,7 @@ class Iterate:
     Attributes:
         slacks: The distance to each bound, kept apart from z because it gets below z's rounding.
         error: The Newton decrement of the step that led here, as a share of the cost.
+        shrinkage: That error over the one before.
     """
 
     at: Evaluation
@@ -119,6 +122,7 @@ class Iterate:
     slacks: Array
     duals: Array
     error: float = np.inf
+    shrinkage: float = 1.0
 
 
 def _final_components(task: Task) -> Array:
