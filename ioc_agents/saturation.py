@@ -59,16 +59,19 @@ def obeyed_limits(arm: Arm, derived: Array) -> Array:
 
 def _plateau(torque: Array, position: Array) -> float:
     """The level of a top that is flat but for noise and ends in a corner, or infinity."""
-    top = torque.max()
+    top, largest = torque.max(), np.abs(torque).max()
+    if not top > largest / 2:
+        return np.inf
     tolerances = _TOLERANCES * np.ptp(torque)
     for tolerance in tolerances[np.sum(torque >= top - tolerances[:, None], axis=1) > 1]:
         edges = np.flatnonzero(np.diff(torque >= top - tolerance, prepend=False, append=False))
         start, end = edges.reshape(-1, 2)[np.argmax(edges[1::2] - edges[::2])]
         run, width = torque[start:end], end - start
-        around = torque[max(start - width // 2 - 1, 0) : end + width // 2 + 1]
+        exact = np.ptp(run) <= _FLAT * largest
+        # Under noise only the way out counts: the way in looks like any torque that settles.
+        around = torque[max(start - exact * (width // 2 + 1), 0) : end + width // 2 + 1]
         if width < 2 or top - around.min() <= _CORNER * tolerance:
             continue
-        exact = np.ptp(run) <= _FLAT * np.abs(torque).max()
         noisy = width > 3 and np.median(np.abs(np.diff(run, 2))) > 0.15 * np.ptp(run)
         middle = position[start + width // 4 : end - width // 4]
         holding_still = width > 8 and abs(middle[-1] - middle[0]) <= 0.01 * np.ptp(position)

@@ -15,9 +15,8 @@ from arm_model.task import Task
 from ioc_agents.saturation import Mask, find_levels, measured_saturation, obeyed_limits
 from ioc_agents.signals import complete, noise_level
 from ioc_agents.steps import Horizon
+from ioc_agents.thinning import Thinning, choose_thinning, ramps
 
-THINNED_STEP = 0.01
-FEWEST_THINNED_STEPS = 50
 LONGEST_SEGMENT = 10_000
 MAX_STEPS = 500_000
 
@@ -101,17 +100,17 @@ def make_segments(task: Task, motions: Sequence[Motion]) -> list[Segment]:
             f"reference: `goals` lists {len(task.references)} goals for {len(motions)} motions; "
             "give one goal for each motion, in their order, or write `goals: unknown`"
         )
-    usable = [(index, motion) for index, motion in enumerate(motions) if len(motion.time) > 1]
-    factors = [_thinning(task, motion) for _, motion in usable]
-    total = sum(len(motion.time) // k for (_, motion), k in zip(usable, factors, strict=True))
+    usable = {index: motion for index, motion in enumerate(motions) if len(motion.time) > 1}
+    thinnings = {index: choose_thinning(task, motion) for index, motion in usable.items()}
+    total = sum(len(motion.time) // thinnings[index].factor for index, motion in usable.items())
     if total > MAX_STEPS:
         raise InputError(
             f"the motions have {total:,} steps after thinning, over the limit of {MAX_STEPS:,}; "
             "give fewer recordings, or time ranges"
         )
-    segments, levels = [], find_levels(task.arm, [motion for _, motion in usable])
-    for (index, motion), factor in zip(usable, factors, strict=True):
-        whole = _make_segment(task, motion, index, factor, levels)
+    segments, levels = [], find_levels(task.arm, list(usable.values()))
+    for index, motion in usable.items():
+        whole = _make_segment(task, motion, index, thinnings[index], levels)
         segments += whole.split(math.ceil(whole.length / LONGEST_SEGMENT))
     return segments
 
@@ -132,22 +131,14 @@ def split_segments(segments: Sequence[Segment], count: int, shortest: int = 3) -
     return [piece for whole, k in zip(segments, pieces, strict=True) for piece in whole.split(k)]
 
 
-def _thinning(task: Task, motion: Motion) -> int:
-    """Rows to a step. Discrete-time data is never thinned, nor friction made too stiff for RK4."""
-    if task.integrator != "rk4":
-        return 1
-    arm = task.arm
-    slopes = np.diag(arm.friction_slope(np.zeros(arm.dof)))
-    stiffness = np.trace(np.linalg.solve(arm.mass_matrix(motion.position[0]), slopes))
-    step = THINNED_STEP / max(1.0, 2 * THINNED_STEP * stiffness)
-    return max(1, min(int(step / motion.step + 0.01), len(motion.time) // FEWEST_THINNED_STEPS))
-
-
-def _make_segment(task: Task, motion: Motion, index: int, factor: int, levels: Array) -> Segment:
-    n, length = task.arm.dof, (len(motion.time) - 1) // factor
+def _make_segment(
+    task: Task, motion: Motion, index: int, thinning: Thinning, levels: Array
+) -> Segment:
+    n, factor, start = task.arm.dof, thinning.factor, thinning.start
+    length = (len(motion.time) - start - 1) // factor
     absent = np.full(motion.position.shape, np.nan)
     channels = (motion.position, motion.velocity, motion.effort)
-    fine = np.hstack([absent if c is None else c for c in channels])[: length * factor + 1]
+    fine = np.hstack([absent if c is None else c for c in channels])[start:][: length * factor + 1]
     fine[-1, 2 * n :] = np.nan
     sensed = np.isfinite(fine[:-1, 2 * n :]).all(axis=0)
 
@@ -155,9 +146,6 @@ def _make_segment(task: Task, motion: Motion, index: int, factor: int, levels: A
     measured = fine[::factor].copy()
     measured[:-1, 2 * n :] = blocks.mean(axis=1)
     completed = complete(task, measured, motion.step * factor)
-    # The straight line with the first moment of the torques within each step.
-    ramp = 12 / factor**2 * (np.arange(factor) - (factor - 1) / 2) @ blocks
-    trend = np.gradient(completed[:, 2 * n :], axis=0)[:-1] * (1 - 1 / factor**2)
 
     saturated, limits = measured_saturation(fine[:-1, 2 * n :], levels)
     limits = np.where(sensed, limits, obeyed_limits(task.arm, completed[:-1, 2 * n :]))
@@ -167,11 +155,11 @@ def _make_segment(task: Task, motion: Motion, index: int, factor: int, levels: A
         motion=index,
         reference=motion.reference or next(iter(given), None),
         step=motion.step * factor,
-        time=motion.time[0] + motion.step * factor * np.arange(length + 1),
+        time=motion.time[0] + motion.step * (start + factor * np.arange(length + 1)),
         measured=measured,
         completed=completed,
         noise=noise_level(np.where(np.isnan(measured), completed, measured)),
-        ramp=np.where(np.isnan(ramp), trend, ramp),
+        ramp=ramps(blocks, completed[:-1, 2 * n :]),
         saturated=saturated.reshape(blocks.shape).any(axis=1),
         limits=limits,
     )

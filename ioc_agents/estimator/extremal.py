@@ -29,7 +29,8 @@ class FittedExtremal:
     """
 
     def __init__(self, task: Task, segment: Segment, energy: Array, size: Array) -> None:
-        self.task, self.segment, self.energy, self.size = task, segment, energy, size
+        self.task, self.segment, self.size = task, segment, size
+        self.energy = energy + 1e-12 * energy.max() + 1e-100
         self.own_goal = segment.reference is None and task.goal_per_motion
         least = 1e-13 * (1 + np.abs(segment.completed).max(axis=0) + size)
         self.channels = Channels(np.isfinite(segment.measured).T, size, segment.noise, least)
@@ -49,11 +50,11 @@ class FittedExtremal:
         self.noise = self.channels.guess
         self._trend: tuple[Array, Array, Array] | None = None
 
-    def fit(self, point: Array) -> Regression | None:
+    def fit(self, point: Array) -> Regression:
         """Move to the best extremal at `point`. The factor is in that point's units.
 
-        Returns:
-            None if the iteration ran away, as it may on data that is far from optimal.
+        Raises:
+            FloatingPointError: If the iteration ran away, as it may on data that is far from optimal.
         """
         count = len(self.energy)
         units = np.ones(len(point))
@@ -64,8 +65,7 @@ class FittedExtremal:
             informed = self.costates is not None
             regression, change = self._newton_step(point)
             if not np.abs((self.rows - self.segment.completed) / self.size).max() < 1e3:
-                self.restart()
-                return None
+                raise FloatingPointError("the fit ran away from the data")
             # A change well within the noise, or a millionth of the motion, has no second order.
             within_noise = 0.3 * np.sqrt(regression.residuals.freedom.sum())
             if informed and change < max(within_noise, 1e-6 * min(self.channels.size / self.noise)):

@@ -1,11 +1,13 @@
 """The half of the estimator that sees trajectories."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from arm_model import batch
 from arm_model.arrays import Array
 from arm_model.motion import Motion
+from arm_model.references import Goal
 from arm_model.task import Task
 from ioc_agents.constraint import eliminate_costates, feature_scales, independent_rows
 from ioc_agents.estimator.extremal import FittedExtremal
@@ -30,8 +32,7 @@ class LocalFit:
 
     def summarise(self, point: Array | None = None) -> Array:
         """One finite row for each segment: its constraint, or its likelihood near `point`."""
-        with np.errstate(all="ignore"):
-            rows = [part.summarise(point).view(float) for part in self._parts]
+        rows = [part.summarise(point).view(float) for part in self._parts]
         return np.array(rows).reshape(-1, row_width(self.task))
 
     def motions(self) -> list[Motion]:
@@ -40,71 +41,79 @@ class LocalFit:
 
 
 class _Part:
+    """One segment. `first` is its point-free summary, on which the others build."""
+
     def __init__(self, task: Task, segment: Segment) -> None:
-        self.segment, n = segment, task.arm.dof
-        horizon = segment.horizon(task, segment.last_position)
-        q, v, _, u = (target[: segment.length] for target in horizon.targets)
-        errors = segment.completed - np.pad(np.hstack([q, v, u]), ((0, 1), (0, 0)), "edge")
-        self.spread = errors[: max(segment.length, 2)].std(axis=0)
-        size = np.repeat(self.spread.reshape(3, n).max(axis=1), n) + 1e-9
-
-        steps = horizon.linearise(segment.completed[:-1])
-        energy = steps.features.sum(axis=0)
-        self.extremal = FittedExtremal(task, segment, energy + 1e-12 * energy.max() + 1e-100, size)
+        self.task, self.segment, self.spread = task, segment, _spread(task, segment)
+        self.size = np.repeat(self.spread.max(axis=1), task.arm.dof) + 1e-9
         self.first = np.zeros(1, layout(task))
-        first = self.first[0]
-        first["motion"], first["goal"] = segment.motion, segment.last_position
-        jitter = 2 * segment.noise[:n] * (segment.length >= _STEPS_TO_SEE_NOISE)
-        if np.all(self.spread[:n] < np.maximum(jitter, LEAST_EXCURSION)):
-            first["kind"] = Kind.RESTING if size[0] < LARGEST_JITTER else Kind.FAILED
-            return
-
-        matrix = eliminate_costates(steps, segment.at_limit)
-        factor = np.zeros((point_size(task) + 1,) * 2)
-        factor[: len(matrix), : len(matrix)] = matrix
-        first["kind"], first["factor"] = Kind.CONSTRAINT, pack_factor(factor)
-        first["effectiveness"] = len(independent_rows(matrix, feature_scales(steps)))
-        first["energy"], first["excursion"] = energy, size[0]
-        defects = np.abs(steps.following - segment.completed[1:, : 2 * n]) / size[: 2 * n]
-        first["residual"] = defects.max()
-        if not np.isfinite(self.first.view(float)).all():
-            self.first[:] = 0
-            first["kind"] = Kind.FAILED
+        self.first["motion"], self.first["goal"] = segment.motion, segment.last_position
+        jitter = 2 * segment.noise[: task.arm.dof] * (segment.length >= _STEPS_TO_SEE_NOISE)
+        if np.all(self.spread[0] < np.maximum(jitter, LEAST_EXCURSION)):
+            self.first["kind"] = Kind.RESTING if self.size[0] < LARGEST_JITTER else Kind.FAILED
+        else:
+            self.first = _unless_failed(self._constraint, self.first)
+        self.extremal = FittedExtremal(task, segment, self.first["energy"][0], self.size)
 
     def summarise(self, point: Array | None) -> Summaries:
         if point is None or self.first["kind"] != Kind.CONSTRAINT:
             return self.first
         summaries = self.first.copy()
-        summary, extremal = summaries[0], self.extremal
-        summary["kind"], summary["point"] = Kind.FAILED, point
-        failed = summaries.copy()
-        try:
-            regression = extremal.fit(point)
-        except np.linalg.LinAlgError:
-            extremal.restart()
-            return failed
-        if regression is None:
-            return failed
-        channels, n = extremal.channels, len(extremal.goal)
-        summary["kind"], summary["factor"] = Kind.FITTED, pack_factor(regression.factor)
-        residuals, precision = regression.residuals, regression.noise**-2.0
-        summary["noise"][channels.measured] = np.sqrt(residuals.squares / residuals.freedom)
-        summary["freedom"], summary["squares"] = (
-            residuals.freedom.sum(),
-            residuals.squares @ precision,
-        )
-        summary["excess"] = residuals.excess @ precision
-        summary["excess_variance"] = residuals.excess_variance @ precision**2
-        motion = (self.spread**2 * channels.measured).reshape(3, n).sum(axis=1)
-        left = (summary["noise"] ** 2).reshape(3, n).sum(axis=1)
-        summary["residual"] = np.sqrt(np.mean(left[motion > 0] / motion[motion > 0]))
-        if extremal.own_goal:
-            summary["goal"] = extremal.goal
-            summary["goal_precision"] = 1 / regression.variances[-n:]
-        return summaries if np.isfinite(summaries.view(float)).all() else failed
+        summaries["point"] = point
+        summaries = _unless_failed(self._likelihood, summaries)
+        if summaries["kind"] == Kind.FAILED:
+            self.extremal.restart()
+        return summaries
 
     def motion(self) -> Motion:
         segment = self.segment
         q, v, u = np.hsplit(self.extremal.rows.copy(), 3)
         u[-1] = np.nan
         return Motion(segment.time, q, v, u, segment.reference, segment.label)
+
+    def _constraint(self, summary: Summaries) -> None:
+        segment, states = self.segment, 2 * self.task.arm.dof
+        steps = segment.horizon(self.task, segment.last_position).linearise(segment.completed[:-1])
+        matrix = eliminate_costates(steps, segment.at_limit)
+        factor = np.pad(matrix, (0, point_size(self.task) + 1 - len(matrix)))
+        summary["kind"], summary["factor"] = Kind.CONSTRAINT, pack_factor(factor)
+        summary["effectiveness"] = len(independent_rows(matrix, feature_scales(steps)))
+        summary["energy"], summary["excursion"] = steps.features.sum(axis=0), self.size[0]
+        defects = steps.following - segment.completed[1:, :states]
+        summary["residual"] = np.abs(defects / self.size[:states]).max()
+
+    def _likelihood(self, summary: Summaries) -> None:
+        extremal, measured = self.extremal, self.extremal.channels.measured
+        regression = extremal.fit(summary["point"])
+        residuals, precision = regression.residuals, regression.noise**-2.0
+        summary["kind"], summary["factor"] = Kind.FITTED, pack_factor(regression.factor)
+        summary["noise"][measured] = np.sqrt(residuals.squares / residuals.freedom)
+        summary["freedom"] = residuals.freedom.sum()
+        summary["squares"] = residuals.squares @ precision
+        summary["excess"] = residuals.excess @ precision
+        summary["excess_variance"] = residuals.excess_variance @ precision**2
+        motion = np.sum(self.spread**2 * measured.reshape(3, -1), axis=1)
+        left = np.sum(summary["noise"].reshape(3, -1) ** 2, axis=1)
+        summary["residual"] = np.sqrt(np.mean(left[motion > 0] / motion[motion > 0]))
+        if extremal.own_goal:
+            summary["goal"] = extremal.goal
+            summary["goal_precision"] = 1 / regression.variances[-len(extremal.goal) :]
+
+
+def _spread(task: Task, segment: Segment) -> Array:
+    """(3, n): how much q, v and u vary against the reference."""
+    q, v, a = (segment.reference or Goal(segment.last_position)).at(segment.time)
+    errors = segment.completed - np.hstack([q, v, batch.torques(task.arm, q, v, a)])
+    return errors.std(axis=0).reshape(3, -1)
+
+
+def _unless_failed(fill: Callable[[Summaries], None], blank: Summaries) -> Summaries:
+    """A filled copy of `blank`; or one marked as failed, as data far from optimal may need."""
+    filled, failed = blank.copy(), blank.copy()
+    failed["kind"] = Kind.FAILED
+    try:
+        with np.errstate(all="ignore"):
+            fill(filled[0])
+    except (np.linalg.LinAlgError, FloatingPointError):
+        return failed
+    return filled if np.isfinite(filled.view(float)).all() else failed

@@ -120,6 +120,6 @@ class Stack:
         """Student's t, widened because each segment's noise levels are themselves estimates."""
         total = self.summaries["freedom"].sum()
         freedom = max(total - (len(self.centre) - 1), 0.3)
-        levels = np.count_nonzero(self.summaries["noise"])
-        widening = max(total, 1) / freedom * (1 + 4 * (levels - 1) / max(total, 1))
+        others = max(np.count_nonzero(self.summaries["noise"]) - 1, 0)
+        widening = (max(total, 1) + 4 * others) / freedom
         return float(stdtrit(freedom, 0.975) * np.sqrt(widening))

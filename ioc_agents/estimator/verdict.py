@@ -48,10 +48,9 @@ def spread_of(stack: Stack, point: Array) -> Spread:
     def left_open(half: Array) -> Mask:
         """A weight is open if it may be zero or twice itself, unless either way it costs little."""
         enough = np.maximum(point[:count], _NEGLIGIBLE_SHARE * stack.typical)
-        loose = (half[:count] > enough) | (half[size:] * first > enough)
-        if half[0] > 0.5 * first:
-            loose = half[:count] > enough
-            loose[0] = True
+        anchored = half[0] <= 0.5 * first
+        loose = ~(np.maximum(half[:count], anchored * first * half[size:]) <= enough)
+        loose[0] = not anchored
         return np.concatenate([loose, half[count:size] > 1])
 
     # Fieller's interval for a ratio, which leans away from zero as the first weight loosens.
