@@ -33,9 +33,10 @@ class Agents:
     def command(self, agent, motions=None, **parameters):
         """The command that runs an agent: on `motions` if there are any, otherwise live."""
         parameters = {**self.common, "id": agent, **parameters}
+        stem = f"process{len(self.probe.processes)}"
         for index, motion in enumerate(motions or ()):
-            write_motion(self.probe.folder / f"own{agent}_{index:03}.csv", motion, TASK.arm.joints)
-            parameters["recording"] = f"own{agent}_*.csv"
+            write_motion(self.probe.folder / f"{stem}_{index:03}.csv", motion, TASK.arm.joints)
+            parameters["recording"] = f"{stem}_*.csv"
         settings = [word for name in parameters for word in ("-p", f"{name}:={parameters[name]}")]
         place = ["-r", f"__ns:=/{self.probe.namespace}"]
         return [sys.executable, "-m", "ioc_agents.node", "--ros-args", *place, *settings]
@@ -54,6 +55,7 @@ class Agents:
         """Wait until `agents` have settled together on so many demonstrations."""
 
         def done():
+            assert all(p.poll() != 1 for p in self.probe.processes), self.probe.outputs()
             estimates = [self.latest.get(agent) for agent in agents]
             ready = all(e and e.settled and e.demonstrations == demonstrations for e in estimates)
             return ready and len({estimate.digest for estimate in estimates}) == 1 and estimates

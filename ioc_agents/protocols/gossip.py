@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arm_model.arrays import Array
 from arm_model.task import Task
 from ioc_agents.estimator import MAX_PASSES, Estimate, LocalFit, combine, row_width
-from ioc_agents.estimator.summary import Kind, read_rows
 from ioc_agents.graph import Graph
 from ioc_agents.message import Content, Drop
 from ioc_agents.protocols.base import Protocol
 from ioc_agents.protocols.ledger import Entry, Ledger
+from ioc_agents.protocols.staleness import as_failed, is_misleading, is_stale
 from ioc_agents.segments import Segment
 
 PATIENCE = 100  # quiet rounds after which an agent that renews no rows counts as gone
@@ -31,11 +30,12 @@ class Gossip(Protocol):
         super().__init__(task, graph, agent, memory)
         window = memory * self.entries_per_demonstration
         self._ledger = Ledger(graph.neighbours[agent], window, self._well_sized)
-        self._width, self._patience = row_width(task), PATIENCE
+        self._width, self._patience = row_width(task), PATIENCE + graph.diameter
         self._fits: dict[int, LocalFit] = {}
         self._combined: tuple[int, Estimate] | None = None
         self._keys: set[int] = set()
-        self._passes = self._rounds = self._quiet_rounds = self._last_digest = 0
+        self._passes_left = self._spare_passes = 0  # the spare ones follow a write-off
+        self._rounds = self._quiet_rounds = self._last_digest = 0
 
     def add(self, key: int, segments: Sequence[Segment], live: bool) -> None:
         self.own[key], self._fits[key] = segments, LocalFit(self.task, segments)
@@ -50,6 +50,9 @@ class Gossip(Protocol):
         self._rounds += 1
         self._quiet_rounds += 1
         self._follow_keys()
+        if self._undisturbed and self._quiet_rounds == self._patience:
+            self._write_off()
+            self._passes_left, self._spare_passes = self._passes_left + self._spare_passes, 0
         if self._undisturbed:
             self._summarise_again()
         if self.digest != self._last_digest:
@@ -58,8 +61,7 @@ class Gossip(Protocol):
 
     def estimate(self) -> Estimate:
         if self._combined is None or self._combined[0] != self.digest:
-            rows = np.concatenate([np.empty(0), *(entry.values for entry in self._summaries())])
-            self._combined = self.digest, combine(self.task, rows.reshape(-1, self._width))
+            self._combined = self.digest, self._combine(self._summaries())
         return self._combined[1]
 
     @property
@@ -90,23 +92,32 @@ class Gossip(Protocol):
     def _follow_keys(self) -> None:
         """New data earns new passes, and what the ledger has forgotten goes here too."""
         if self._ledger.entries.keys() != self._keys:
-            self._keys, self._passes = set(self._ledger.entries), 0
+            self._keys = set(self._ledger.entries)
+            # Rows arrive out of step, so agents may need more passes than the central loop does.
+            self._passes_left, self._spare_passes = 2 * MAX_PASSES, MAX_PASSES
         for key in self._fits.keys() - self._keys:
             self.own.pop(key, None)
             del self._fits[key]
 
     def _summarise_again(self) -> None:
-        # Rows arrive out of step, so agents may need more passes than the central loop.
-        if self._fits and self._passes < 2 * MAX_PASSES and not self.estimate().settled:
-            point = self.estimate().point
-            stale = [key for key in self._fits if self._is_stale(key, point)]
-            self._passes += bool(stale)
+        if self._fits and self._passes_left and not self.estimate().settled:
+            point, entries = self.estimate().point, self._ledger.entries
+            stale = [key for key in self._fits if is_stale(self.task, entries[key].values, point)]
+            self._passes_left -= bool(stale)
             for key in stale:
                 self._ledger.renew(key, self._fits[key].summarise(point).ravel())
 
-    def _is_stale(self, key: int, point: Array) -> bool:
-        summaries = read_rows(self.task, self._ledger.entries[key].values)
-        # A fit that failed before it had a point fails at every point.
-        hopeless = (summaries["kind"] == Kind.FAILED) & ~summaries["point"].any(axis=1)
-        movable = (summaries["kind"] != Kind.RESTING) & ~hopeless
-        return bool(np.any(summaries["point"][movable] != point))
+    def _write_off(self) -> None:
+        """Rows that nobody renews must not pull the answer from a point where they do not hold."""
+        answer, entries = self.estimate(), self._summaries()
+        if answer.settled:
+            return
+        fresh = [e for e in entries if not is_stale(self.task, e.values, answer.point)]
+        witness = self._combine(fresh)
+        for entry in entries:
+            if entry not in fresh and is_misleading(self.task, entry.values, answer, witness):
+                self._ledger.amend(entry.key, as_failed(self.task, entry.values))
+
+    def _combine(self, entries: list[Entry]) -> Estimate:
+        rows = np.concatenate([np.empty(0), *(entry.values for entry in entries)])
+        return combine(self.task, rows.reshape(-1, self._width))

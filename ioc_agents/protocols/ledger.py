@@ -65,6 +65,11 @@ class Ledger:
         """Give an entry other values, under a higher version."""
         self._write(replace(self.entries[key], values=values))
 
+    def amend(self, key: int, values: Array) -> None:
+        """Change another's entry in a way that all would, and that its next renewal outdoes."""
+        entry = self.entries[key]
+        self._store(replace(entry, version=entry.version + 1, values=values))
+
     def receive(self, sender: int, content: Content) -> Drop | None:
         """Merge what a neighbour sent. A message of the wrong size changes nothing."""
         entries = _unpack(content)

@@ -9,6 +9,7 @@ from ioc_agents.message import Content
 from ioc_agents.protocols.gossip import PATIENCE, Gossip
 from ioc_agents.protocols.ledger import Entry
 from ioc_agents.protocols.packing import pack_segments, unpack_segments
+from ioc_agents.protocols.staleness import is_stale
 from ioc_agents.segments import Segment
 
 
@@ -24,7 +25,7 @@ class Standby(Gossip):
     def __init__(self, task: Task, graph: Graph, agent: int, memory: int) -> None:
         super().__init__(task, graph, agent, memory)
         self._turns = {owner: PATIENCE + 2 * hops for owner, hops in graph.hops_from(agent).items()}
-        self._patience = max(self._turns.values()) + PATIENCE
+        self._patience += max(self._turns.values())
 
     def add(self, key: int, segments: Sequence[Segment], live: bool) -> None:
         key = 2 * key % 2**64
@@ -44,7 +45,7 @@ class Standby(Gossip):
         for entry in self._summaries():
             copy = self._ledger.entries.get(entry.key + 1)
             due = entry.key not in self._fits and self._quiet_rounds >= self._turns[entry.owner]
-            if copy and due and self._is_stale(entry.key, point):
+            if copy and due and is_stale(self.task, entry.values, point):
                 segments = unpack_segments(copy.values, self.task.arm.dof) or []
                 self._fits[entry.key] = LocalFit(self.task, segments)
 

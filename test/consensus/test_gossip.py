@@ -140,6 +140,19 @@ def test_a_departed_agents_summary_stays_good_as_the_answer_moves(positions_only
     np.testing.assert_allclose(np.diff(first.intervals)[:, 0], widths, rtol=0.05)
 
 
+@pytest.mark.parametrize("noise", [0, 1e-5])
+def test_a_departed_agents_summary_from_far_off_is_discounted(noise):
+    """Three steps tell next to nothing, so their summary is made at an arbitrary point."""
+    pieces = segments(4, noise)
+    finish(network := Network(TASK, [pieces[0].piece(0, 3)], RING))
+    del network.agents[0]
+    for key in (1, 2, 3):
+        network.agents[key].protocol.add(key, [pieces[key]], live=False)
+    first, *_ = finish(network)
+    assert first.status == "identified"
+    assert worst_error([first], estimate(TASK, pieces[1:]).weights) < 1e-5
+
+
 @pytest.mark.parametrize("rounds", [1, 6, 40])
 def test_standby_reaches_the_central_answer_whenever_an_agent_leaves(rounds):
     pieces, central = noisy(positions_only=True)

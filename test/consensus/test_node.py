@@ -116,8 +116,13 @@ def test_bad_messages_are_dropped_and_counted(probe):
     (before,) = agents.finished([0], demonstrations=1)
 
     publisher = probe.publisher(Consensus, topics.consensus(1))
+
+    def dropped():
+        return dict(zip(before.dropped_causes, agents.latest[0].dropped_counts, strict=True))
+
+    # The first copy that arrives is taken, and the others are old.
+    probe.until(lambda: publisher.publish(to_consensus(empty)) or dropped()["old_version"])
     for message in [
-        empty,
         good,
         replace(later, content=replace(good.content, values=values * np.nan)),
         replace(later, content=replace(good.content, values=values[:-1])),
@@ -126,7 +131,8 @@ def test_bad_messages_are_dropped_and_counted(probe):
         replace(later, sender=5),
     ]:
         publisher.publish(to_consensus(message))
-    probe.until(lambda: list(agents.latest[0].dropped_counts) == [1] * 6)
+    probe.until(lambda: all(dropped().values()))
+    assert [count for cause, count in dropped().items() if cause != "old_version"] == [1] * 5
     assert agents.latest[0].weights == before.weights
     assert "not_finite" in probe.outputs()
 
