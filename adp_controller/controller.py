@@ -8,15 +8,13 @@ import numpy as np
 from adp_controller.bridge import bridge, default_speed
 from adp_controller.computed_torque import ComputedTorque
 from adp_controller.excitation import Excitation, Exciter
+from adp_controller.feasibility import check_task
 from adp_controller.law import CriticState, DivergenceError, Law, Target
 from adp_controller.laws import make_law
 from adp_controller.limiter import TorqueLimiter
 from adp_controller.observer import DisturbanceObserver, disturbance_limit
 from arm_model import batch
 from arm_model.arrays import Array
-from arm_model.errors import InputError
-from arm_model.inputs import within
-from arm_model.limits import check_reference
 from arm_model.references import Reference, Samples
 from arm_model.task import Task
 
@@ -58,11 +56,8 @@ class Controller:
     ) -> None:
         self.task, self.arm, self.period = task, task.arm, 1 / rate
         arm, reference = task.arm, task.reference
-        if not task.cost.weights.any():
-            raise InputError("cost: every weight is zero; give at least one a positive value")
-        with within("reference"):
-            check_reference(arm, reference)
         limit = np.minimum(arm.torque_limit, math.inf if torque_limit is None else torque_limit)
+        check_task(task, limit)
         rate_limit = None if torque_rate_limit is None else np.asarray(torque_rate_limit, float)
         survey = reference.at(reference.survey_times(200))
         needed = np.abs(batch.torques(arm, *survey)).max(axis=0)

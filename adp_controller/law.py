@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
+from arm_model import batch
+from arm_model.arm import Arm
 from arm_model.arrays import Array
 from arm_model.errors import ArmLearningError
 from arm_model.references import Reference
@@ -18,6 +20,12 @@ class Target(NamedTuple):
     velocity: Array
     acceleration: Array
     torque: Array
+
+
+def targets(arm: Arm, reference: Reference, times: Array) -> Target:
+    """The reference and its torque at many times."""
+    q, v, a = reference.at(times)
+    return Target(q, v, a, batch.torques(arm, q, v, a))
 
 
 class CriticState(NamedTuple):

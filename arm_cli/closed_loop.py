@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from adp_controller.controller import Controller
-from adp_controller.law import DivergenceError
+from adp_controller.law import DivergenceError, targets
 from arm_model import inputs
 from arm_model.arrays import Array
 from arm_model.errors import ArmLearningError, InputError
+from arm_model.features import Points
 from arm_model.motion import Motion
 from arm_model.references import Reference
 from arm_model.task import Task
@@ -82,6 +83,16 @@ def simulate(
     if controller.divergence:
         raise DivergenceError(controller.divergence)
     return run.motion
+
+
+def motion_cost(task: Task, motion: Motion) -> float:
+    """The task's cost integrated over a motion with held torques, by the midpoint rule."""
+    assert motion.velocity is not None and motion.effort is not None
+    q, v = ((rows[1:] + rows[:-1]) / 2 for rows in (motion.position, motion.velocity))
+    target = targets(task.arm, task.reference, motion.time[:-1] + motion.step / 2)
+    points = Points(q, v, motion.effort[:-1], *target)
+    rates = (term.feature.residual(points) ** 2 * term.weight for term in task.cost.terms)
+    return motion.step * sum(float(rate.sum()) for rate in rates)
 
 
 def _count_ticks(duration: float, rate: float) -> int:

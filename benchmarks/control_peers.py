@@ -1,5 +1,7 @@
 """Crocoddyl as the judge of the optimum, and as a model-predictive controller."""
 
+from time import process_time
+
 import crocoddyl
 import numpy as np
 
@@ -75,3 +77,45 @@ def optimal_motion(task: Task, guess: Motion) -> Motion:
             found.append((solver.cost, np.array(solver.xs), np.array([*solver.us, torques[-1]])))
     _, states, controls = min(found, key=lambda solution: solution[0])
     return Motion(time, *np.hsplit(states, 2), controls)
+
+
+class Mpc:
+    """One warm-started iteration for each node, on Euler steps: the cheapest form of MPC.
+
+    Its first solve runs to convergence, and only the solver's iteration is timed. Between nodes it
+    applies the solver's feedback gain at the plant's rate.
+    """
+
+    def __init__(self, task: Task, horizon: float, duration: float) -> None:
+        self.count = round(horizon / NODE)
+        total = self.count + round(duration / NODE) + 2
+        self.nodes, self.torques = node_models(task, total, NODE, accurate=False)
+        self.task = task
+        self.seconds: list[float] = []
+
+    def policy(self):
+        """A function of (time, q, v) for one run from time 0."""
+        solver, done = None, -1
+
+        def torque(time, q, v):
+            nonlocal solver, done
+            node, state = int(time / NODE + 1e-6), np.concatenate([q, v])
+            if solver is None:
+                solver = _solver(state, self.nodes[: self.count + 1])
+                guess = np.hstack(self.task.reference.at(NODE * np.arange(self.count + 1))[:2])
+                solver.solve(list(guess), list(self.torques[: self.count]), 100)
+            elif node > done:
+                states, controls = solver.xs.tolist(), solver.us.tolist()
+                solver.problem.circularAppend(self.nodes[node + self.count - 1])
+                solver.problem.x0 = state
+                states = [state, *(x.copy() for x in states[2:]), states[-1].copy()]
+                controls = [*(u.copy() for u in controls[1:]), self.torques[node + self.count - 1]]
+                start = process_time()
+                solver.solve(states, controls, 1)
+                self.seconds.append(process_time() - start)
+            done = node
+            share = time / NODE - node
+            planned = (1 - share) * solver.xs[0] + share * solver.xs[1]
+            return solver.us[0] - solver.K[0] @ (state - planned)
+
+        return torque

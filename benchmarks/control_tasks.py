@@ -3,9 +3,10 @@
 import numpy as np
 
 from arm_io.task_file import make_task
-from arm_model import batch
 from arm_model.motion import Motion
 from arm_model.task import Task
+from ioc_agents.estimator import estimate
+from ioc_agents.segments import make_segments
 
 COST = [
     {"feature": "torque_error", "weight": 1},
@@ -38,10 +39,10 @@ def large_starts(task: Task, count: int, seed: int = 1234) -> np.ndarray:
     return np.array(task.reference.at(0.0)[:2]) + errors * [[1.3 if n <= 2 else 0.8], [1.0]]
 
 
-def motion_cost(task: Task, motion: Motion) -> float:
-    """The integral of `COST` over a motion, by the midpoint rule."""
-    q_d, v_d, a_d = task.reference.at(motion.time[:-1] + motion.step / 2)
-    q, v = ((rows[1:] + rows[:-1]) / 2 for rows in (motion.position, motion.velocity))
-    errors = (motion.effort[:-1] - batch.torques(task.arm, q_d, v_d, a_d), q - q_d, v - v_d)
-    terms = zip(task.cost.terms, errors, strict=True)
-    return motion.step * sum(float((term.weight * error**2).sum()) for term, error in terms)
+def recovery_errors(task: Task, motions: list[Motion]) -> tuple[float, float]:
+    """How far the weights that are learned from the motions miss: overall, and the worst one."""
+    blind = task.with_weights(None)
+    learned = estimate(blind, make_segments(blind, motions)).weights
+    true = task.cost.weights / task.cost.weights[0]
+    nearest = learned * (learned @ true) / (learned @ learned)
+    return np.linalg.norm(nearest - true) / np.linalg.norm(true), np.abs(learned / true - 1).max()

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from adp_controller.law import CriticState, DivergenceError, Target
+from adp_controller.law import CriticState, DivergenceError, Target, targets
 from adp_controller.paper.actor_critic import Weights, evaluate, sampled_update
 from adp_controller.paper.constants import PROBING_TIME, probe
 from adp_controller.rollout.design import Design
 from adp_controller.rollout.quadratic_cost import curvature
-from adp_controller.rollout.schedule import targets
 from arm_model.arrays import Array
 from arm_model.errors import InputError
 from arm_model.references import Reference
@@ -22,6 +21,7 @@ class PaperLaw:
 
     Attributes:
         cost: Q and R, as one matrix over [e, μ].
+        learning: Set to False to run the actor as it is, with no probe and no updates.
     """
 
     ready = True
@@ -38,7 +38,7 @@ class PaperLaw:
         if np.linalg.matrix_rank(self.cost[4:, 4:]) < 2:
             raise InputError("cost: the paper's law needs a positive weight on each joint's torque")
         self.weights = Weights.initial()
-        self.probing = True
+        self.learning = self.probing = True
         self._feedback, self._bellman_error = np.zeros(2), 0.0
 
     def follow(self, reference: Reference) -> None:
@@ -47,7 +47,7 @@ class PaperLaw:
     def prepare(self, time: float, target: Target) -> None:
         """Work out the probe."""
         centre = time + self.design.tick / 2
-        self._target, self.probing = target, 0 <= centre < PROBING_TIME
+        self._target, self.probing = target, self.learning and 0 <= centre < PROBING_TIME
         self._probe = probe(centre) if self.probing else 0.0
 
     def feedback(self, error: Array) -> Array:
@@ -62,7 +62,9 @@ class PaperLaw:
         evaluation = evaluate(arm, self.cost, self.weights, target, ahead)
         if not (np.abs(target.torque + evaluation.feedback) < self.design.torque_limit).all():
             raise _diverged("the actor asks for more than the torque limit")
-        weights = sampled_update(self.weights, evaluation, self.design.tick)
+        weights = self.weights
+        if self.learning:
+            weights = sampled_update(weights, evaluation, self.design.tick)
         if not np.abs(weights.critic).max() < LARGEST_WEIGHT:
             raise _diverged(f"a critic weight has passed {LARGEST_WEIGHT:g}")
         self.weights, (self._feedback, _, self._bellman_error) = weights, evaluation

@@ -1,13 +1,11 @@
 """The default law, one tick at a time."""
 
-import math
-
 import numpy as np
 from scipy.linalg.lapack import dgesv
 
 from adp_controller.law import CriticState, Target
 from adp_controller.rollout import jobs
-from adp_controller.rollout.policy import Policy, Region, far_inputs
+from adp_controller.rollout.policy import Policy, Region, far_inputs, nearness
 from adp_controller.rollout.schedule import schedule_job, window
 from arm_model.arrays import Array
 from arm_model.references import Reference
@@ -79,7 +77,7 @@ class RolloutLaw:
         linear = self._linear.dot(error)
         remainder, command = needed - target.torque - linear[:n], -linear[n : 2 * n]
         if self._is_trained:
-            near = math.exp(-(self.policy.distance(error) ** 2))
+            near = nearness(float(self.policy.distance(error)))
             if near > NEGLIGIBLE:
                 command += near * self.policy.near.torque(self._modes, error, remainder)
             if near < 1 - NEGLIGIBLE:

@@ -6,9 +6,10 @@ needed. g falls from 1 to 0 as the error grows. Nothing but K·e is linear in e,
 spoil the optimal gain at small errors.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from adp_controller.rollout.schedule import Schedule
 from arm_model import batch
 from arm_model.arrays import Array
 
-NEAR = 0.3  # the root mean square error, as a share of the working range, at which g = 1/e
+NEAR = 0.2  # the root mean square error, as a share of the working range, at which g = 1/e
 
 
 class Region(NamedTuple):
@@ -28,6 +29,11 @@ class Region(NamedTuple):
 
     entry: Array
     exit: Array
+
+
+def nearness(distance: Any) -> Any:
+    """g, for one distance or for an array of them."""
+    return math.e ** -(distance * distance)
 
 
 def far_inputs(modes: Array, q: Array, error: Array, remainder: Array, linear: Array) -> Array:
@@ -105,7 +111,7 @@ class Policy:
         q, v = target.position + error[:, :n], target.velocity + error[:, n:]
         remainder = batch.torques(arm, q, v, target.acceleration) - target.torque
         remainder -= apply(slope, error)
-        near = np.exp(-(self.distance(error) ** 2))[:, None]
+        near = nearness(self.distance(error)[:, None])
         inputs = far_inputs(modes, q, error, remainder, apply(optimal, error))
         trained = near * self.near.torque(modes, error, remainder)
         trained += (1 - near) * self.far.torque(inputs)

@@ -8,11 +8,11 @@ import numpy as np
 
 from adp_controller.rollout.design import Design
 from adp_controller.rollout.policy import Policy
+from adp_controller.rollout.sampling import FEW_JOINTS
 from adp_controller.rollout.schedule import Schedule, whole_schedule
 from arm_model.arm import Arm
 from arm_model.references import Reference
 
-LONGEST_STEP = 0.04
 STEPS = 60
 MOST_STEPS = 70
 
@@ -43,7 +43,7 @@ class Rehearsal:
         settling = 1 / max(float(decay), 0.1)
 
         horizon = max(4 * settling, 0.3)
-        tick = max(min(horizon / STEPS, LONGEST_STEP), design.tick)
+        tick = max(min(horizon / STEPS, 0.04 if n <= FEW_JOINTS else 0.025), design.tick)
         coarse = integrable(replace(design, tick=tick, lag=tick / 2), schedule)
         solved = whole_schedule(coarse, reference)
         optimal, mobility, value = (

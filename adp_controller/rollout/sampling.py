@@ -11,6 +11,8 @@ from arm_model.references import Reference
 
 # Training and validation reach this multiple of the working range.
 WIDEST = 1.25
+# Arms with more joints get a smaller range, shorter steps and more training.
+FEW_JOINTS = 2
 
 
 class Starts(NamedTuple):
@@ -22,7 +24,7 @@ class Starts(NamedTuple):
 
 def working_range(arm: Arm, reference: Reference) -> Array:
     """The errors [e_q, e_v] that a policy is made for. They include a start from rest."""
-    travel = np.where(arm.prismatic, 0.5, 1.3 if arm.dof <= 2 else 0.8)
+    travel = np.where(arm.prismatic, 0.5, 1.3 if arm.dof <= FEW_JOINTS else 0.8)
     travel = np.minimum(travel, arm.upper_limit - arm.lower_limit)
     speed = np.abs(reference.at(reference.survey_times(200))[1]).max(axis=0)
     return np.concatenate([travel, np.maximum(speed, np.minimum(1.0, 2 * arm.velocity_limit))])

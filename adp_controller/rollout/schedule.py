@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adp_controller.law import Target
+from adp_controller.law import targets
 from adp_controller.rollout import riccati
 from adp_controller.rollout.design import Design
 from adp_controller.rollout.jobs import Job, finish
 from adp_controller.rollout.quadratic_cost import quadratic_cost
 from arm_model import batch
-from arm_model.arm import Arm
 from arm_model.arrays import Array
 from arm_model.references import LONGEST_PERIOD, Reference
 
@@ -78,12 +77,6 @@ class Schedule(NamedTuple):
     mobility: Array
     value: Array
     cost: Array
-
-
-def targets(arm: Arm, reference: Reference, times: Array) -> Target:
-    """The reference and its torque at many times."""
-    q, v, a = reference.at(times)
-    return Target(q, v, a, batch.torques(arm, q, v, a))
 
 
 def whole_schedule(design: Design, reference: Reference) -> Schedule:

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adp_controller.law import Target
+from adp_controller.law import Target, targets
 from adp_controller.rollout.policy import Decision, Policy, apply
 from adp_controller.rollout.sampling import Starts
-from adp_controller.rollout.schedule import targets
 from arm_model import batch
 from arm_model.arm import Arm
 from arm_model.arrays import Array

@@ -4,22 +4,23 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from adp_controller.rollout.costates import improvements
 from adp_controller.rollout.network import Learner
-from adp_controller.rollout.policy import Decision, apply
-from adp_controller.rollout.polynomial import fit_polynomial
+from adp_controller.rollout.policy import Decision, Policy, apply, nearness
+from adp_controller.rollout.polynomial import Polynomial, fit_polynomial
 from adp_controller.rollout.rehearsal import Rehearsal
-from adp_controller.rollout.sampling import WIDEST, draw_starts
+from adp_controller.rollout.sampling import FEW_JOINTS, WIDEST, draw_starts
 from adp_controller.rollout.simulation import simulate, value
 from arm_model.arrays import Array
 
 # Each round's largest start, as a share of the working range.
-NEAR_RADII = (0.25, 0.4)
-FAR_RADII = (0.7, 1.0, 1.1, WIDEST, WIDEST, WIDEST)
+NEAR_RADII = (0.1, 0.2)
+FAR_RADII = (0.6, 0.9, 1.1, WIDEST, WIDEST, WIDEST)
 ROUNDS = len(NEAR_RADII) + len(FAR_RADII)
-FORGETTING = 0.7
-POWER = 1.5
+FORGETTING = 0.8
+LEFT_OVER = 0.03
 
 
 class Effort(NamedTuple):
@@ -30,7 +31,7 @@ class Effort(NamedTuple):
     widths: list[int]
 
 
-SMALL_ARM, LARGE_ARM = Effort(220, 450, [48, 48]), Effort(700, 2500, [64, 64, 64])
+SMALL_ARM, LARGE_ARM = Effort(220, 450, [48, 48]), Effort(450, 2200, [64, 64, 64])
 
 
 class Lessons(NamedTuple):
@@ -50,47 +51,54 @@ class Lessons(NamedTuple):
     share: Array
     trust: Array
 
+    def rows(self, chosen: NDArray[np.bool_]) -> "Lessons":
+        """Some of them."""
+        return Lessons(*(column[chosen] for column in self))
+
 
 def train(
     rehearsal: Rehearsal, random: np.random.Generator, progress: Callable[[], object]
 ) -> Rehearsal:
-    """Train the near terms, then the far ones. `progress` is called after each round."""
+    """Train the near terms, and from the first far round both. Calls `progress` after each."""
     policy = rehearsal.policy
-    n = policy.design.arm.dof
-    effort = SMALL_ARM if n <= 2 else LARGE_ARM
+    effort = SMALL_ARM if policy.design.arm.dof <= FEW_JOINTS else LARGE_ARM
+    paces = [0.0] * len(NEAR_RADII) + np.linspace(1, 0, len(FAR_RADII), endpoint=False).tolist()
     seen: Lessons | None = None
-    for radius in NEAR_RADII:
+    learner: Learner | None = None
+    for radius, pace in zip(NEAR_RADII + FAR_RADII, paces, strict=True):
         seen = _gather(rehearsal, random, radius, effort.rollouts, seen)
-        distance = policy.distance(seen.error)
-        importance = seen.trust * np.exp(-(distance**2)) / (distance + 0.01) ** POWER
-        near = fit_polynomial(seen.modes, seen.error, seen.remainder, seen.wanted, importance)
+        near = _fit_near(policy, seen)
         rehearsal = rehearsal.with_terms(near=near)
-        progress()
-
-    learner = None
-    paces = np.linspace(1, 0, len(FAR_RADII) + 1)
-    for radius, pace in zip(FAR_RADII, paces, strict=False):
-        seen = _gather(rehearsal, random, radius, effort.rollouts, seen)
-        gate = np.exp(-(policy.distance(seen.error) ** 2))[:, None]
-        wanted = seen.wanted - gate * near.torque(seen.modes, seen.error, seen.remainder)
-        wanted /= np.maximum(1 - gate, 1e-9)
-        importance = seen.share * seen.trust * (1 - gate[:, 0]) ** 2
-        if learner is None:
-            far = gate[:, 0] < 0.5
-            torque_cost = policy.schedule.cost[:, 2 * n :, 2 * n :].mean(axis=0)
-            scale = _output_scale(torque_cost, seen.wanted[far])
-            learner = Learner(1.5 * seen.inputs[far], scale, effort.widths, random)
-        fading = pace * np.minimum(1, np.linspace(2, 0, effort.steps))
-        rehearsal = rehearsal.with_terms(far=learner.learn(seen.inputs, wanted, importance, fading))
+        if pace:
+            gate = nearness(policy.distance(seen.error))
+            rest = seen.wanted - gate[:, None] * near.torque(seen.modes, seen.error, seen.remainder)
+            wanted = rest / np.maximum(1 - gate, 1e-9)[:, None]
+            learner = learner or _learner(policy, seen.rows(gate < 0.5), effort.widths, random)
+            importance = seen.share * seen.trust * (1 - gate) ** 2
+            fading = pace * np.minimum(1, np.linspace(2, 0, effort.steps))
+            far = learner.learn(seen.inputs, wanted, importance, fading)
+            rehearsal = rehearsal.with_terms(far=far)
         progress()
     return rehearsal
 
 
-def _output_scale(torque_cost: Array, wanted: Array) -> Array:
-    """A scale in which the square of a miss is its cost, and `wanted` is about 1."""
-    factor = np.linalg.cholesky(torque_cost)
-    result: Array = (np.sqrt(((wanted @ factor) ** 2).mean()) + 1e-12) * np.linalg.inv(factor)
-    return result
+def _fit_near(policy: Policy, seen: Lessons) -> Polynomial:
+    """Small errors count for more, so that the second-order terms come out right."""
+    distance = policy.distance(seen.error)
+    importance = seen.trust * nearness(distance) / (distance + 0.02) ** 1.5
+    close = (distance > 0.003) & (distance < 2)
+    modes, error, remainder, _, wanted, *_ = seen.rows(close)
+    return fit_polynomial(modes, error, remainder, wanted, importance[close])
+
+
+def _learner(
+    policy: Policy, typical: Lessons, widths: list[int], random: np.random.Generator
+) -> Learner:
+    """One whose typical output is about 1, and in which a miss squared is its cost."""
+    states = len(policy.box)
+    factor = np.linalg.cholesky(policy.schedule.cost[:, states:, states:].mean(axis=0))
+    size = np.sqrt(((typical.wanted @ factor) ** 2).mean()) + 1e-12
+    return Learner(2 * typical.inputs, 2 * size * np.linalg.inv(factor), widths, random)
 
 
 def _gather(
@@ -102,20 +110,22 @@ def _gather(
 ) -> Lessons:
     """Roll the policy out and evaluate it. Earlier lessons are kept, with less trust."""
     policy, count = rehearsal.policy, rehearsal.steps
-    sizes = radius * random.uniform(0.3, 1.7, (rollouts, 1)).clip(max=1)
+    sizes = radius * random.uniform(0.05, 1.6, (rollouts, 1)).clip(max=1)
     starts = draw_starts(random, policy.schedule.knots, sizes * policy.box)
     steps = list(simulate(policy, rehearsal.reference, starts, count))
     end = starts.time + count * policy.design.tick
     final = steps[-1].path[2, :, : len(policy.box)]
-    cost = sum(step.cost for step in steps) + value(policy, end, final)
+    left = value(policy, end, final)
+    to_go = left + np.cumsum([step.cost for step in steps[::-1]], axis=0)[::-1]
+    cost = to_go[0]
     better, saved = map(np.array, zip(*improvements(policy, steps, end), strict=True))
     waste = np.cumsum(saved, axis=0)[::-1] / cost
     trust = 1 / (1 + waste / (5 * np.median(waste[0]) + 1e-12))
-    if DEBUG:
-        print(radius, waste[0].mean(), np.median(waste[0]))
+    # The sweep takes the cost that is left at the end to be quadratic, which it is not quite.
+    trust /= 1 + (left / to_go / LEFT_OVER) ** 2
 
     # Errors shrink and change ever more slowly, so later steps are kept more sparsely.
-    kept = np.unique((0.7 * count * np.linspace(0, 1, 24) ** 1.6).astype(int))
+    kept = np.unique((0.55 * count * np.linspace(0, 1, 24) ** 1.6).astype(int))
     did = Decision(*map(np.concatenate, zip(*(steps[i].decision for i in kept), strict=True)))
     wanted = did.trained + apply(did.softening, np.concatenate(better[::-1][kept]) - did.feedback)
     share = (np.gradient(kept)[:, None] / cost).ravel()
@@ -124,6 +134,3 @@ def _gather(
         return new
     earlier = earlier._replace(trust=FORGETTING * earlier.trust)
     return Lessons(*map(np.concatenate, zip(earlier, new, strict=True)))
-
-
-DEBUG = False

@@ -1,0 +1,45 @@
+"""Whether the controller takes a task on."""
+
+import numpy as np
+from scipy.ndimage import minimum_filter1d
+
+from arm_model import batch
+from arm_model.arm import Arm
+from arm_model.arrays import Array
+from arm_model.errors import InputError
+from arm_model.inputs import within
+from arm_model.limits import Bounds, check_reference
+from arm_model.references import Reference
+from arm_model.task import Task
+
+# A plan rests on its limits, so the spline through its rows passes them by a little.
+POSITION_SLACK = 0.01
+OVERSHOOT = 1.25
+LASTING = 0.3
+_LOOKS = 7
+
+
+def check_task(task: Task, torque_limit: Array) -> None:
+    """Raise an `InputError` if the cost is nil or the reference is beyond the arm's limits."""
+    arm, reference = task.arm, task.reference
+    bounds = Bounds(arm.lower_limit, arm.upper_limit, arm.velocity_limit, torque_limit)
+    if not task.cost.weights.any():
+        raise InputError("cost: every weight is zero; give at least one a positive value")
+    with within("reference"):
+        if "recording" in task.entries["reference"]:
+            _check_recording(arm, reference, bounds)
+        else:
+            check_reference(arm, reference, bounds=bounds)
+
+
+def _check_recording(arm: Arm, reference: Reference, bounds: Bounds) -> None:
+    """Speeds and torques are refused only if they stay well past their limits."""
+    free = np.full(arm.dof, np.inf)
+    lower, upper = arm.lower_limit - POSITION_SLACK, arm.upper_limit + POSITION_SLACK
+    check_reference(arm, reference, bounds=Bounds(lower, upper, free, free))
+    times = np.arange(0.0, reference.end or 0.0, LASTING / (_LOOKS - 1))
+    q, v, a = reference.at(times)
+    loads = np.hstack([v / bounds.velocity, batch.torques(arm, q, v, a) / bounds.torque])
+    lasting = minimum_filter1d(np.abs(loads), _LOOKS, axis=0, mode="constant") > OVERSHOOT
+    if lasting.any():
+        check_reference(arm, reference, times[lasting.any(axis=1)], bounds)
