@@ -15,6 +15,10 @@ MAX_AGENTS = 256
 
 Edge = tuple[int, int]
 
+# A dash joins two numbers, as in `0-1`, unless it is a sign.
+_WORD = re.compile(r"(?:(?<![\w-])-(?=\d))?(?:[\w.\ufffd]|(?<=\d[eE])[+-])+")
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #REF!
+
 SHAPES: dict[str, Callable[[int], Iterable[Edge]]] = {
     "ring": lambda agents: ((i, (i + 1) % agents) for i in range(agents)),
     "path": lambda agents: itertools.pairwise(range(agents)),
@@ -94,25 +98,28 @@ def _read_edges(path: Path, agents: int) -> list[Edge]:
     edges: list[Edge] = []
     lines = read_bytes(path).decode("utf-8-sig", errors="replace").splitlines()
     for number, line in enumerate(lines, start=1):
-        words = re.findall(r"(?:(?<![\w-])-(?=\d))?[\w.\ufffd]+", line.partition("#")[0])
-        if not words or not (edges or _is_number(words[0])):
+        ends = [_whole_number(word) for word in _WORD.findall(_COMMENT.split(line)[0])]
+        numbers = [end for end in ends if end is not None]
+        if not ends or not (edges or numbers):
             continue
         with within(f"line {number}"):
-            if len(words) != 2 or not all(map(_is_number, words)):
+            if not len(ends) == len(numbers) == 2:
                 raise InputError(
                     f"expected two agents' numbers, like `0 1`, not {line.strip()[:40]!r}; "
                     "use UTF-8 text, and start comments with #"
                 )
-            first, second = (int(float(word)) for word in words)
-            for end in (first, second):
+            for end in numbers:
                 if not 0 <= end < agents:
                     raise InputError(
                         f"there is no agent {end}; number the {agents} agents "
                         f"from 0 to {agents - 1}, or give the right number of agents"
                     )
-            edges.append((first, second))
+            edges.append((numbers[0], numbers[1]))
     return edges
 
 
-def _is_number(word: str) -> bool:
-    return re.fullmatch(r"-?[0-9]{1,9}(\.0*)?", word) is not None
+def _whole_number(word: str) -> int | None:
+    try:
+        return int(float(word)) if float(word).is_integer() else None
+    except ValueError:
+        return None

@@ -36,14 +36,19 @@ CONSENSUS = QoSProfile(depth=10)
 
 
 class AgentNode(Node):
-    """Runs rounds at the protocol's rate while there is work, and once a second otherwise."""
+    """Runs rounds at the protocol's rate while there is work, and once a second otherwise.
 
-    def __init__(self, agent: Agent, intake: LiveIntake, first: bool) -> None:
+    Args:
+        first: Whether it is the process's first node, which serves the parameters.
+        announces: Whether to log each settled answer.
+    """
+
+    def __init__(self, agent: Agent, intake: LiveIntake, first: bool, announces: bool) -> None:
         name = f"agent_{agent.number}"
         # A launch file's name would otherwise go to every node of the process.
         arguments = ["--ros-args", "-r", f"__node:={name}"]
         super().__init__(name, cli_args=arguments, start_parameter_services=first)
-        self.agent, self._intake = agent, intake
+        self.agent, self._intake, self._announces = agent, intake, announces
         self._voice = self.create_publisher(
             msg.Consensus, topics.consensus(agent.number), CONSENSUS
         )
@@ -57,6 +62,7 @@ class AgentNode(Node):
         self._busy = self.create_timer(agent.protocol.period, self._round)
         self.create_timer(IDLE_PERIOD, self._idle_round)
         self._last_report = (False, 0.0)
+        self._announced: int | None = None
 
     def wake(self) -> None:
         """Go back to fast rounds if there is work."""
@@ -84,11 +90,21 @@ class AgentNode(Node):
         self.wake()
         was_settled, reported = self._last_report
         if settled or was_settled or time.monotonic() > reported + REPORT_PERIOD:
-            estimate = to_estimate(self.agent)
-            estimate.stamp = self.get_clock().now().to_msg()
-            estimate.missed_ticks = self._intake.missed_ticks
-            self._estimates.publish(estimate)
+            self._report()
             self._last_report = settled, time.monotonic()
+
+    def _report(self) -> None:
+        estimate = to_estimate(self.agent)
+        estimate.stamp = self.get_clock().now().to_msg()
+        estimate.missed_ticks = self._intake.missed_ticks
+        self._estimates.publish(estimate)
+        if self._announces and estimate.settled and estimate.digest != self._announced:
+            self._announced = estimate.digest
+            weights = map("{} {:.6g}".format, estimate.names, estimate.weights)
+            self.get_logger().info(
+                f"{estimate.status} from {estimate.demonstrations} motions: "
+                f"{', '.join(weights)}. {estimate.reason}"
+            )
 
 
 def make_nodes() -> list[AgentNode]:
@@ -106,7 +122,10 @@ def make_nodes() -> list[AgentNode]:
         share_recording(task, settings.recording, list(agents.values()))
     deserialise = partial(deserialize_message, message_type=msg.Tracking)
     intake = LiveIntake(task, agents, graph.agents, deserialise)
-    nodes = {i: AgentNode(agent, intake, i == settings.id) for i, agent in agents.items()}
+    nodes = {
+        i: AgentNode(agent, intake, i == settings.id, bool(settings.recording))
+        for i, agent in agents.items()
+    }
     first = nodes[settings.id]
     declare(first, [replace(p, default=getattr(settings, p.name)) for p in PARAMETERS])
 

@@ -35,7 +35,7 @@ class Gossip(Protocol):
         self._combined: tuple[int, Estimate] | None = None
         self._keys: set[int] = set()
         self._passes_left = self._spare_passes = 0  # the spare ones follow a write-off
-        self._rounds = self._quiet_rounds = self._last_digest = 0
+        self._rounds_since_pass = self._quiet_rounds = self._last_digest = 0
 
     def add(self, key: int, segments: Sequence[Segment], live: bool) -> None:
         self.own[key], self._fits[key] = segments, LocalFit(self.task, segments)
@@ -47,7 +47,7 @@ class Gossip(Protocol):
         return self._ledger.receive(sender, content)
 
     def step(self) -> Content:
-        self._rounds += 1
+        self._rounds_since_pass += 1
         self._quiet_rounds += 1
         self._follow_keys()
         if self._undisturbed and self._quiet_rounds == self._patience:
@@ -80,8 +80,8 @@ class Gossip(Protocol):
 
     @property
     def _undisturbed(self) -> bool:
-        """No news since the last round. The first rows, exact on exact data, get time to spread."""
-        return self.digest == self._last_digest and self._rounds > self.graph.diameter
+        """No news in the last round, and time for the last pass's rows to have crossed the graph."""
+        return self.digest == self._last_digest and self._rounds_since_pass > self.graph.diameter
 
     def _summaries(self) -> list[Entry]:
         return [entry for _, entry in sorted(self._ledger.entries.items())]
@@ -103,7 +103,8 @@ class Gossip(Protocol):
         if self._fits and self._passes_left and not self.estimate().settled:
             point, entries = self.estimate().point, self._ledger.entries
             stale = [key for key in self._fits if is_stale(self.task, entries[key].values, point)]
-            self._passes_left -= bool(stale)
+            if stale:
+                self._passes_left, self._rounds_since_pass = self._passes_left - 1, 0
             for key in stale:
                 self._ledger.renew(key, self._fits[key].summarise(point).ravel())
 

@@ -28,7 +28,7 @@ def test_the_smallest_rings_have_no_loops_or_double_edges():
         "\ufeffMy lab\r\nfrom,to\r\n0,1\r\n\r\n2,1\r\n,\r\n1,3",
         '# a star\n"0";"1"\n1\t2  # the far room\n3 1\n1 3\n',
         "0-1\n1 -- 2\n(1, 3)\n",
-        "agent 1,agent 2\n0.0,1.0\n1.0,2.0\n1.0,3.0\n",
+        "first,second\n0.0,1.0\n1.00E+00,2.0\n1.0,3.0\n",
         "0 1 {}\n1 2 {}\n1 3 {}\n",
     ],
 )
@@ -46,6 +46,8 @@ def test_edges_may_be_typed_in_many_ways(tmp_path, text):
         ("0 1\n-1 2\n", "line 2: there is no agent -1"),
         ("0 1\n1 2 3\n", "line 2: expected two agents' numbers"),
         ("0 1\n1 2.5\n", "line 2: expected two"),
+        ("from,to\nn/a,1\n", "line 2: expected two"),
+        ("0,1\n#REF!,2\n", "line 2: expected two"),
         ("0 1\none two\n", "line 2: expected two"),
     ],
 )
