@@ -35,7 +35,7 @@ def explanation(result: Result) -> list[str]:
         text += f" Left aside as too small to tell from zero: {', '.join(small)}."
     if left_out := sum(report.discounted for report in estimate.segments):
         text += f" Discounted for fitting far worse than the rest: {counted(left_out, 'segment')}."
-    return [text, "The weights are in task.yaml, ready for arm-learning plan and track."]
+    return [text, "The weights are in task.yaml, ready to plan and track with."]
 
 
 def reaches(estimate: Estimate) -> Array:

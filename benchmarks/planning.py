@@ -35,7 +35,7 @@ class Case:
     duration: float
     starts: int
     torque_limit: list[float] | None = None
-    with_ipopt: bool = True  # it needs minutes for a few seconds of six or seven joints
+    with_ipopt: bool = True  # it is too slow for long plans of six or seven joints
 
     def task(self) -> Task:
         """Only what all three solvers can state: torque limits, and no friction."""

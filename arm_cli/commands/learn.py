@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         type=Path,
-        required=True,
+        default=Path("learned"),
         metavar="DIR",
-        help="the folder for result.json, task.yaml and report.html",
+        help="the folder for result.json, task.yaml and report.html (default: learned)",
     )
     parser.add_argument(
         "--agents", type=int, metavar="N", help="share the motions among N agents (default: none)"

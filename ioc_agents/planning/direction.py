@@ -9,10 +9,8 @@ from ioc_agents.planning.kkt import NewtonSystem, quadratic_form
 from ioc_agents.planning.problem import Iterate
 
 SMALLEST_GAP = 1e-11  # the barrier's final share of the cost
-CURVED_SOLVES, ROUGH_SOLVES = (
-    10,
-    3,
-)  # the most Newton steps on one model, with and without curvature
+# The most Newton steps on one model, with and without curvature.
+CURVED_SOLVES, ROUGH_SOLVES = 10, 3
 
 
 @dataclass(frozen=True, eq=False)

@@ -124,6 +124,12 @@ def test_the_written_task_holds_the_learned_goal(learn, tmp_path):
     assert read_result(tmp_path / "out")["goal"] == pytest.approx(UPRIGHT, abs=1e-6)
 
 
+def test_without_a_folder_the_result_goes_to_learned(recordings, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert command("learn", write_task(tmp_path / "task.yaml", CONTENT), *recordings) == 0
+    assert read_result(tmp_path / "learned")["status"] == "identified"
+
+
 def test_ranges_choose_the_segments(learn, tmp_path):
     assert learn("--range", "0:0.5", "0.5:1", "--range", "1:1.25") == 0
     steps = [segment["steps"] for segment in read_result(tmp_path / "out")["segments"]]

@@ -43,6 +43,13 @@ def test_a_plan_matches_the_demonstration_that_was_left_out(tmp_path, integrator
     assert miss_on_the_last_demonstration(task, recordings, tmp_path) < 1e-6
 
 
+def test_seven_joints_weights_come_back_from_plans_on_disk(tmp_path):
+    task = api.make_task(panda(cost=[{**term, "shared": False} for term in panda()["cost"]]))
+    starts = PANDA_READY + np.random.default_rng(0).uniform(-0.2, 0.2, (3, 7))
+    result = api.learn(task, write_demonstrations(tmp_path, task.describe(), starts, 1))
+    np.testing.assert_allclose(result.learned_task.cost.weights, task.cost.weights, rtol=1e-5)
+
+
 @pytest.mark.parametrize(("effort", "tolerance"), [(200, 1e-3), (18, 1e-2)])
 def test_the_controller_tracks_a_plan_to_a_new_goal(tmp_path, effort, tolerance):
     urdf = BUILT_IN["two_link"].read_text().replace('effort="200"', f'effort="{effort}"')

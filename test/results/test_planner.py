@@ -46,7 +46,7 @@ def assert_obeys(plan):
 
 @pytest.mark.parametrize(
     ("reference", "limit"),
-    [({"goal": UPRIGHT}, np.inf), ({"goal": UPRIGHT}, [8, 3]), (SINUSOID, 19), (WAYPOINTS, 200)],
+    [({"goal": UPRIGHT}, np.inf), ({"goal": UPRIGHT}, [8, 3]), (SINUSOID, 12), (WAYPOINTS, 200)],
 )
 def test_every_feature_gives_the_optimum_of_an_outside_solver(reference, limit):
     pytest.importorskip("casadi")

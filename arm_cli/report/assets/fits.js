@@ -10,7 +10,7 @@ function showFits() {
   function add(fit) {
     const node = svg("svg", { class: "chart", role: "img", "aria-label": fit.label });
     const tag = fit.discounted ? [html("span", { class: "tag poor_fit" }, "discounted"), " "] : [];
-    const caption = html("figcaption", { title: fit.label }, ...tag, fit.label);
+    const caption = html("figcaption", {}, ...tag, fit.label);
     find("#fits .gallery").append(html("figure", {}, caption, node));
     redraws.push(keepDrawn(node, (width, height) => {
       const { recorded = [], fitted = [] } = fit.channels[channel] ?? {};
