@@ -14,6 +14,7 @@ from arm_model.errors import InputError
 Mask = NDArray[np.bool_]
 
 CHANNELS = ("position", "velocity", "effort")
+DEGREE = np.pi / 180
 # Samples times joints of one topic or file: eight hours of seven joints at 1 kHz.
 MAX_JOINT_SAMPLES = 200_000_000
 

@@ -36,7 +36,11 @@ def read_motions(
 
 
 def read_recordings(
-    paths: Paths, task: Task, topic: str | None = None, ranges: Sequence[Range] | None = None
+    paths: Paths,
+    task: Task,
+    topic: str | None = None,
+    ranges: Sequence[Range] | None = None,
+    use_effort: bool = True,
 ) -> Recordings:
     """Read, clean and cut bags and CSV files. Each note is also logged as a warning.
 
@@ -44,6 +48,7 @@ def read_recordings(
         topic: Where a bag's joint states are; by default the controller's `tracking`, if it is
             there, and else the topic that has the task's joints.
         ranges: Times to keep of each recording, in place of cutting it at its rests.
+        use_effort: False leaves out the effort of joint states, such as a motor current.
 
     Returns:
         Evenly spaced motions at the recording's full rate.
@@ -63,7 +68,9 @@ def read_recordings(
             reference = task.references[index] if own_goals else shared
             with open_recording(path, notes, task.arm.joints) as source:
                 name = choose_topic(source, task.arm.joints, topic, notes)
-                reading = TopicReading(source, name, task.arm.joints, notes, task.arm, reference)
+                reading = TopicReading(
+                    source, name, task.arm.joints, notes, task.arm, reference, use_effort
+                )
                 motions = reading.motions(ranges)
             for motion in _labelled(motions, path, files):
                 known = motion.reference or (reference if own_goals else None)

@@ -26,6 +26,7 @@ class TopicReading:
 
     Attributes:
         reference: What the arm is meant to track; it decides a wrapped joint's turn.
+        use_effort: False leaves out the effort of joint states. Our controller's torque stays.
     """
 
     source: Source
@@ -34,6 +35,7 @@ class TopicReading:
     notes: Notes
     arm: Arm | None = None
     reference: Reference | None = None
+    use_effort: bool = True
 
     @cached_property
     def ticks(self) -> tracking.Ticks | None:
@@ -47,9 +49,8 @@ class TopicReading:
         """Everything between gaps and jumps, evenly spaced, rests included."""
         if self.ticks is not None:
             return _some(tracking.stretches(self.ticks, self.notes))
-        return _some(
-            clean(self.source, self.topic, self.joints, self.notes, self.arm, self.reference)
-        )
+        checks = self.arm, self.reference, self.use_effort
+        return _some(clean(self.source, self.topic, self.joints, self.notes, *checks))
 
     def motions(self, ranges: Sequence[Range] | None = None) -> list[Motion]:
         """The numbered demonstrations, or else the moves between rests; or what is in `ranges`."""

@@ -160,7 +160,7 @@ def _walk(buffer: bytes) -> tuple[Any, list[int], int]:
             append(position)
         elif opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
             others.append(position)
-        else:
+        elif opcode in (0, Opcode.CHUNK, Opcode.FOOTER):
             break
         position = end
     return np.array(messages, dtype=np.int64), others, position

@@ -15,11 +15,14 @@ from arm_model.errors import InputError
 LATEST_PLAIN_TIME = 1e8
 # Stamps that change less often than this are no clock.
 MOST_SAMPLES_PER_STAMP = 32
+SURELY_MOVING = 0.05
 
 
 def on_one_clock(logs: Sequence[JointLog], notes: Notes) -> list[JointLog]:
     """The same logs, timed by their stamps if those are usable and else by their arrival."""
-    logs = [log.without(~np.isfinite(log.time)) for log in logs]
+    untimed = [~np.isfinite(log.time) for log in logs]
+    notes.add("samples without a time left out: {count}", sum(map(np.count_nonzero, untimed)))
+    logs = [log.without(rows) for log, rows in zip(logs, untimed, strict=True)]
     if not all(_stamps_run(log) for log in logs):
         if any(log.received is None for log in logs):
             raise InputError(
@@ -35,12 +38,12 @@ def on_one_clock(logs: Sequence[JointLog], notes: Notes) -> list[JointLog]:
             rows = np.arange(len(log))
             time = np.interp(rows, rows[~unset], log.time[~unset], left=np.nan, right=np.nan)
             log = replace(log, time=time).without(np.isnan(time))
-        timed.append(replace(log, received=None))
+        timed.append(log)
     return timed
 
 
 def in_order(log: JointLog, notes: Notes) -> JointLog:
-    """Sort rows that were shuffled, drop repeats, and count dates from the first row."""
+    """Sort rows that were shuffled, and drop repeats."""
     if (np.diff(log.time) < 0).any():
         order = np.argsort(log.time, kind="stable")
         # If the stamps jitter or start again, the file's order is the smoother one.
@@ -49,10 +52,12 @@ def in_order(log: JointLog, notes: Notes) -> JointLog:
         elif _travel(log.position[order]).sum() < _travel(log.position).sum():
             notes.add("the rows were out of order, and were sorted by time")
             log = log.rows(order)
-    log = _without_repeats(log, notes)
-    if log.time[0] > LATEST_PLAIN_TIME:
-        log = replace(log, time=log.time - log.time[0])
-    return log
+    return _without_repeats(log, notes)
+
+
+def has_own_origin(log: JointLog) -> bool:
+    """Whether its times are on the reference's clock. Stamps of messages, and dates, are not."""
+    return log.received is None and log.time[0] <= LATEST_PLAIN_TIME
 
 
 def _stamps_run(log: JointLog) -> bool:
@@ -81,18 +86,20 @@ def _unset(time: Array) -> Mask:
 
 def _without_repeats(log: JointLog, notes: Notes) -> JointLog:
     """Drop second copies of a sample. Distinct samples under one stamp of a coarse clock stay."""
-    same_stamp = np.diff(log.time) == 0
-    travel = _travel(log.position)
-    repeat = np.zeros(len(travel), dtype=bool)
+    waits, travel = np.diff(log.time), _travel(log.position)
+    same_stamp, still = waits == 0, travel == 0
+    repeat = same_stamp & still
     if same_stamp.any() and not same_stamp.all():
-        copies = travel[same_stamp].mean() <= 0.3 * travel[~same_stamp].mean()
-        repeat = same_stamp & (copies | (travel == 0))
-    if log.velocity is not None:
+        repeat |= same_stamp & (travel[same_stamp].mean() <= 0.3 * travel[~same_stamp].mean())
+    if still.any() and not still.all():
+        repeat |= still & (np.abs(waits) < 0.25 * np.median(waits[~still]))
+    if log.velocity is not None and not still.all():
         # Sent again under a new stamp: it claims to move, yet all of it equals the row before.
-        rows = np.flatnonzero(travel == 0)
+        rows = np.flatnonzero(still)
+        rows = rows[(log.velocity[rows] == log.velocity[rows + 1]).all(axis=1)]
         speed = np.abs(log.velocity[rows]).max(axis=1)
-        stale = (log.velocity[rows] == log.velocity[rows + 1]).all(axis=1) & (speed > 0.05)
-        repeat[rows[stale & (len(rows) < 0.9 * len(travel))]] = True
+        if np.count_nonzero(speed > SURELY_MOVING) > 2:
+            repeat[rows[speed > 0]] = True
     # A lockstep simulator repeats its first state until the controller answers.
     waiting = int(np.argmin(repeat)) if repeat.size else 0
     notes.add("repeated samples left out: {count}", repeat.sum() - waiting)

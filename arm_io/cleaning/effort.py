@@ -18,7 +18,7 @@ from arm_model.arrays import Array
 AVERAGING_TIME = 0.3
 # A factor inside these bounds may as well be a wrong mass. Fitting without the effort would then
 # hide the fault and give wrong weights, so the effort stays and the fit shows the misfit.
-PLAUSIBLE_FACTORS = (0.4, 2.5)
+PLAUSIBLE_FACTORS = (0.3, 3.3)
 
 
 class Scheme(NamedTuple):
@@ -52,6 +52,13 @@ class Comparison:
     gravity: Array
     noise: Array
 
+    @property
+    def factors(self) -> Array:
+        """For each joint, the factor on the needed torque that comes nearest to the recorded."""
+        overlap = np.mean(self.recorded * self.needed, axis=0)
+        factors: Array = overlap / np.maximum(_rms(self.needed) ** 2, 1e-300)
+        return factors
+
     def miss(self, expected: Array, noise: float = 2.0) -> float:
         """How far the recorded torque is from `expected`, less `noise` levels, over the needed."""
         excess = np.maximum(_rms(self.recorded - expected) - noise * self.noise, 0)
@@ -69,7 +76,7 @@ def compare(logs: Sequence[JointLog], arm: Arm) -> Comparison | None:
         parts = [_averaged(log, arm, scheme) for log in logs]
         recorded, needed, gravity, noise = (np.vstack(x) for x in zip(*parts, strict=True))
         options.append(Comparison(recorded, needed, gravity, noise.max(axis=0)))
-    return min(options, key=lambda option: float(np.sum((option.recorded - option.needed) ** 2)))
+    return min(options, key=lambda c: float(np.sum((c.recorded - c.factors * c.needed) ** 2)))
 
 
 def checked_effort(
@@ -106,8 +113,7 @@ def _fault(c: Comparison, arm: Arm) -> str | None:
         return f"of joint '{arm.joints[np.argmax(silent & telling)]}' is zero throughout"
     if (miss := c.miss(c.needed)) < 0.03 or not telling.any():
         return None
-    overlap = np.mean(c.recorded * c.needed, axis=0)
-    factors = np.where(telling, overlap / np.maximum(size**2, 1e-300), 1.0)
+    factors = np.where(telling, c.factors, 1.0)
     scaled = c.miss(factors * c.needed)
     if c.miss(c.needed - c.gravity) < 0.3 * miss and (
         np.linalg.norm(c.recorded - c.needed + c.gravity)
@@ -116,7 +122,7 @@ def _fault(c: Comparison, arm: Arm) -> str | None:
         return "lacks the torque against gravity, as on robots that add it by themselves"
     seen = factors[telling]
     implausible = seen.min() < PLAUSIBLE_FACTORS[0] or seen.max() > PLAUSIBLE_FACTORS[1]
-    by_joint = np.ptp(seen) > 0.3 and scaled < 0.02 * miss
+    by_joint = seen.max() > 2.2 * seen.min() and c.miss(factors * c.needed, noise=0) < 0.05 * miss
     if (implausible and scaled < 0.3 * miss) or by_joint:
         listed = ", ".join(f"{factor:.3g}" for factor in seen)
         return f"is the needed torque times {listed}, like a motor current or another unit"

@@ -1,13 +1,15 @@
 """The steps of cleaning, in their order."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from arm_io.cleaning import continuity, units
 from arm_io.cleaning.channels import complete
-from arm_io.cleaning.clock import in_order
+from arm_io.cleaning.clock import has_own_origin, in_order
 from arm_io.cleaning.effort import checked_effort
 from arm_io.cleaning.publishers import gather
 from arm_io.cleaning.spacing import evenly_spaced
@@ -31,6 +33,7 @@ def clean(
     notes: Notes,
     arm: Arm | None = None,
     reference: Reference | None = None,
+    use_effort: bool = True,
 ) -> list[Motion]:
     """The evenly spaced stretches of a topic, between its gaps and jumps.
 
@@ -43,11 +46,17 @@ def clean(
         return []
 
     log = in_order(gather(source.joint_logs(topic, joints), joints, notes), notes)
+    log = log if use_effort else replace(log, effort=None)
+    if from_start := not has_own_origin(log):
+        log = replace(log, time=log.time - log.time[0], received=None)
     if arm is not None:
         log = units.in_radians(log, arm, reference, sample, notes)
     stretches = _stretches(log, arm, reference, notes)
     if not stretches:
         return []
+    if from_start and (start := stretches[0].time[0]):
+        jitter = start if start < 0 else math.remainder(start, stretches[0].step)
+        stretches = [replace(stretch, time=stretch.time - jitter) for stretch in stretches]
     stretches = units.checked_velocity(stretches, _liveliest(stretches), joints, notes)
     if arm is not None:
         units.note_limits(max(stretches, key=len), arm, notes)

@@ -14,6 +14,9 @@ from arm_io.notes import Notes
 from arm_model.arrays import Array
 from arm_model.errors import InputError
 
+# Anything larger is damage, or a driver's way of saying that it has no value.
+LARGEST_VALUE = 1e12
+
 
 def gather(logs: Sequence[JointLog], joints: Sequence[str], notes: Notes) -> JointLog:
     """The rows that have a time and a position for each of `joints`, in that order."""
@@ -21,7 +24,9 @@ def gather(logs: Sequence[JointLog], joints: Sequence[str], notes: Notes) -> Joi
     for log in logs:
         if ours := tuple(joint for joint in joints if joint in log.joints):
             log = log.columns(ours)
-            unknown = any_in_row(~np.isfinite(log.position))
+            for values in (log.time, *log.channels().values()):
+                values[(values > LARGEST_VALUE) | (values < -LARGEST_VALUE)] = np.nan
+            unknown = any_in_row(np.isnan(log.position))
             if not unknown.all():
                 notes.add("samples without a position left out: {count}", unknown.sum())
                 groups.setdefault(ours, []).append(log.without(unknown))
@@ -64,7 +69,8 @@ def _side_by_side(parts: list[JointLog], notes: Notes) -> JointLog:
         if all(name in values for values in aligned)
     }
     joints = tuple(joint for part in parts for joint in part.joints)
-    log = JointLog(joints, time, **channels, unit_stated=all(part.unit_stated for part in parts))
+    stated = all(part.unit_stated for part in parts)
+    log = JointLog(joints, time, **channels, received=parts[0].received, unit_stated=stated)
     incomplete = any_in_row(np.isnan(log.position))
     if incomplete.all():
         raise InputError(

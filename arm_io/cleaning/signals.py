@@ -12,8 +12,8 @@ BLOCK = 16_384
 
 def noise_level(values: Array, order: int = 8) -> Array:
     """Each column's standard deviation of white noise, from its differences of this order."""
-    order = min(len(values) // 3, order)
-    if order < 2:
+    order = min(len(values) // 2, order)
+    if len(values) < 6:
         return np.zeros(values.shape[1])
     rows = np.arange(0, len(values) - order, len(values) // 500 + 1)
     differences = np.diff(values[rows[:, None] + np.arange(order + 1)], n=order, axis=1)[:, 0]

@@ -66,4 +66,4 @@ def _resampled(log: JointLog, time: Array, held: bool) -> JointLog:
             values = np.vstack([values[:-1], values[-2]])
         method = average_held if name == "effort" and held else interpolate
         channels[name] = method(log.time, values, time)
-    return replace(log, time=time, received=None, **channels)
+    return replace(log, time=time, **channels)

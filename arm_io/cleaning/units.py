@@ -8,14 +8,13 @@ import numpy as np
 
 from arm_io.cleaning.channels import drop_channel, rate_over_velocity
 from arm_io.cleaning.effort import compare
-from arm_io.joint_log import JointLog, Mask
+from arm_io.joint_log import DEGREE, JointLog, Mask
 from arm_io.notes import Notes
 from arm_model.arm import Arm
 from arm_model.arrays import Array
 from arm_model.errors import InputError
 from arm_model.references import Reference
 
-DEGREE = math.pi / 180
 # Arms rarely wind a joint further than this, and in degrees they nearly always pass it.
 TWO_TURNS = 4 * math.pi
 
@@ -113,7 +112,7 @@ def _by_reference(log: JointLog, scale: Array, reference: Reference | None) -> s
         np.quantile(np.linalg.norm(log.position * factor - tracked, axis=1), 0.1)
         for factor in (1.0, scale)
     )
-    if size > 0.05 and converted < 0.2 * size and plain > max(10 * size, 2 * math.pi):
+    if size > 0.05 and converted < 0.6 * size and plain > max(10 * size, 2 * math.pi):
         return "only then does the arm come near its reference"
     return _RADIANS if size > 1 and plain < 0.2 * size < converted else None
 

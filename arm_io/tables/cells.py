@@ -16,6 +16,7 @@ from arm_model.arrays import Array
 from arm_model.errors import InputError
 
 BLOCK_CELLS = 200_000
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _ABSENT = {"", "-", "na", "n/a", "#n/a", "null", "none", "#num!", ".nan"}
 
 
@@ -36,6 +37,7 @@ class CellReader:
     ) -> None:
         self.header, self.delimiter, self.columns, self.notes = header, delimiter, columns, notes
         self._decimal_marks: set[str] = set()
+        self._doubt = ""
 
     def blocks(self, lines: Iterator[str], first_line: int) -> Iterator[Array]:
         """Blocks of rows, given the number that the first of `lines` has in the file."""
@@ -101,10 +103,12 @@ class CellReader:
                 return math.nan
             return _clock_time(text) if column.quantity == "time" else None
         self._decimal_marks.update(mark for mark in ".," if mark in text)
-        if len(self._decimal_marks) > 1:
+        if _THOUSANDS.fullmatch(text):
+            self._doubt = self._doubt or f"line {line}, column '{column.title}': {cell!r}"
+        if self._doubt and len(self._decimal_marks) > 1:
             raise InputError(
-                f"line {line}, column '{column.title}': {cell!r} has another decimal mark than "
-                "the numbers before it; use one mark, and none between thousands"
+                f"{self._doubt} may be in thousands, as the file has both commas and points in its "
+                "numbers; use one decimal mark, and none between thousands"
             )
         return value
 

@@ -6,9 +6,10 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from arm_io.joint_log import DEGREE
 from arm_model.errors import InputError
 
-DEGREE = math.pi / 180
+LONGEST_TITLE = 300
 _LENGTHS = {"m": 1.0, "cm": 1e-2, "mm": 1e-3}
 _ANGLES = {"rad": 1.0, "radian": 1.0, "mrad": 1e-3, "deg": DEGREE, "degree": DEGREE, "°": DEGREE}
 _SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
@@ -54,7 +55,8 @@ class Column:
 
 def parse_header(cells: Sequence[str], joints: Sequence[str] = ()) -> list[Column]:
     """The columns that we can use; a name that is one of `joints` gets that spelling."""
-    columns = (_parse_title(index, cell, joints) for index, cell in enumerate(cells))
+    titles = ((index, cell) for index, cell in enumerate(cells) if len(cell) <= LONGEST_TITLE)
+    columns = (_parse_title(index, title, joints) for index, title in titles)
     return [column for column in columns if column]
 
 

@@ -1,6 +1,7 @@
 """A CSV file as a source of joint states."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -52,7 +53,7 @@ class Table(Source):
         self._values = np.concatenate(blocks)
         self._values *= [column.scale for column in self._columns]
         self._time = _in_seconds(self._values[:, self._find("", "time")[""]])
-        timed = self._time[np.isfinite(self._time)]
+        timed = self._time[np.abs(self._time) < 1e20]
         self.duration = float(np.ptp(timed)) if timed.size else 0.0
         self.topics = {}
         for name in dict.fromkeys(c.topic for c in self._columns if c.quantity == "position"):
@@ -114,7 +115,7 @@ def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
     """The line's number, the delimiter and the cells."""
     hint = ""
     for number, line in enumerate(islice(lines, MAX_TITLE_LINES), start=1):
-        for delimiter in DELIMITERS:
+        for delimiter in DELIMITERS if re.search("(?i)time|pos", line) else ():
             cells = split_line(line.lstrip("#"), delimiter)
             kinds = {column.quantity for column in parse_header(cells)} & {"time", "position"}
             if len(kinds) == 2:
@@ -153,5 +154,5 @@ def _check_columns(columns: list[Column], line: int) -> list[Column]:
 
 def _in_seconds(time: Array) -> Array:
     """A date in milli-, micro- or nanoseconds shows its unit by its size."""
-    size = np.max(time, initial=0, where=np.isfinite(time))
+    size = np.max(time, initial=0, where=time < 1e20)
     return time / 1000 ** int(np.searchsorted([1e11, 1e14, 1e17], size))

@@ -159,7 +159,7 @@ def test_any_damage_gives_motions_or_one_message(small_files, new_path, task, fo
         content = np.frombuffer(small_files[form], np.uint8).copy()
         content[rng.choice(np.flatnonzero(content), 3)] = rng.integers(0, 256, 3)
         path.write_bytes(content[: rng.integers(0, 3 * len(content))].tobytes())
-        with suppress(InputError), np.errstate(all="ignore"):
+        with suppress(InputError):
             assert all(np.isfinite(found.position).all() for found in read_motions(path, task))
 
 

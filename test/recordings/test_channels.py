@@ -238,6 +238,12 @@ def test_effort_that_a_wrong_mass_would_explain_stays_for_the_fit_to_judge(read,
     assert "check the masses" in notes
 
 
+def test_the_effort_can_be_left_out_on_request(read, motion):
+    (found,), notes = read(replace(motion, effort=1.3 * motion.effort), use_effort=False)
+    assert found.effort is None
+    assert not notes
+
+
 def test_effort_of_the_step_before_is_moved_to_its_row(read, motion):
     (found,), notes = read(replace(motion, effort=np.vstack([[0, 0], motion.effort[:-1]])))
     assert_same(found, rows_of(motion, slice(-1)))

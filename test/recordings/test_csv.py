@@ -37,6 +37,9 @@ def quoted(line):
 SAVED = {
     "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
     "quoted decimal commas": lambda text: lines(text, quoted),
+    "decimal commas in the first column": lambda text: lines(
+        text.replace(",", ";"), lambda line: line.replace(".", ",", 1)
+    ),
     "tabs": lambda text: text.replace(",", "\t"),
     "aligned with spaces": lambda text: lines(text, lambda line: "  " + line.replace(",", "   ")),
     "spaces after commas": lambda text: text.replace(",", ", "),
@@ -124,7 +127,7 @@ def test_a_plotjuggler_export(read, motion, stamped):
         text += f"{EPOCH + time + 0.004:.6f},9.81,,,,,,,,\n"
         text += f"{EPOCH + time + 0.006:.6f},,,,,,,,0.02,{time + 0.005 if stamped else 'base'}\n"
     (found,), _ = read(text)
-    assert_same(replace(found, time=found.time - found.time[0]), motion, 1e-9)
+    assert_same(found, motion, 1e-9)
 
 
 def test_a_last_line_that_is_cut_short_is_left_out(read, motion):
@@ -141,7 +144,7 @@ def test_a_last_line_that_is_cut_short_is_left_out(read, motion):
             "line 3, column 'shoulder/position': 'x'",
         ),
         ("time,shoulder/position,elbow/position\n0,0,1,5,2,5\n", "line 2: 6 cells .* semicolons"),
-        ("time;shoulder/position;elbow/position\n0.1;1,234;2\n", "line 2, .* decimal mark"),
+        ("time;shoulder/position;elbow/position\n0.1;1,234;2\n", "line 2, .* may be in thousands"),
         ("time,shoulder/position,elbow/position,Elbow/Position\n", "columns 3 and 4 both hold"),
         ("time,shoulder/position [furlong],elbow/position\n0,1,2\n", "unknown unit 'furlong'"),
         ("step,shoulder/position,elbow/position\n0,1,2\n", "line 1 has no time column"),

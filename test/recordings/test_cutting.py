@@ -58,9 +58,10 @@ def test_a_settling_tail_stays_with_its_move(read, task, noise):
     assert not notes
 
 
-def test_a_move_that_is_frozen_short_of_its_goal_loses_the_freeze(read, task):
+@pytest.mark.parametrize("seconds", [0.3, 3])
+def test_a_move_that_is_frozen_short_of_its_goal_loses_the_freeze(read, task, seconds):
     move = settle(task.arm, STARTS[0], seconds=1.5)
-    whole = joined(move, rest(task.arm, move.position[-1], 0.01, 3))
+    whole = joined(move, rest(task.arm, move.position[-1], 0.01, seconds))
     (found,), _ = read(Motion(whole.time, whole.position))
     assert found.time[0] == 0
     assert 1.3 < found.time[-1] <= 1.5

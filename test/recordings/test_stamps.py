@@ -1,12 +1,13 @@
 """Whatever the stamps are like, the motions come out evenly spaced."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from sample_recordings import EPOCH, assert_same, joint_states, noisy, rows_of, settle
+from sample_recordings import EPOCH, arrays, assert_same, joint_states, noisy, rows_of, settle
 
 from arm_model.errors import InputError
 from arm_model.motion import Motion
@@ -29,7 +30,7 @@ def test_late_arrivals_stand_in_for_stamps_of_zero(read, motion, seed):
     delays = np.random.default_rng(seed).exponential(0.004, len(motion.time))
     arrivals = np.maximum.accumulate(motion.time + delays)
     (found,), notes = read(joint_states(replace(motion, time=arrivals), stamps=0 * arrivals))
-    assert_same(replace(found, time=found.time - found.time[0]), motion, 1e-9)
+    assert_same(found, motion, 1e-9)
     assert "times of arrival" in notes
 
 
@@ -37,16 +38,17 @@ def test_late_arrivals_stand_in_for_stamps_of_zero(read, motion, seed):
     "stamps",
     [
         lambda time: time + EPOCH - 400,
+        lambda time: time + 40,
         lambda time: 0 * time + 77,
         lambda time: np.floor(time / 0.05 + 1e-6) * 0.05,
         lambda time: np.where(np.arange(len(time)) % 40 == 17, 0, time),
         lambda time: np.where(np.arange(len(time)) % 40 == 17, time - 0.01, time),
     ],
-    ids=["another clock", "frozen", "coarse clock", "some zero", "some repeated"],
+    ids=["another clock", "simulated time", "frozen", "coarse clock", "some zero", "some repeated"],
 )
 def test_faulty_stamps_give_the_clean_motion(read, motion, stamps):
     (found,), _ = read(joint_states(motion, stamps=stamps(motion.time)))
-    assert_same(replace(found, time=found.time - found.time[0]), motion, 1e-9)
+    assert_same(found, motion, 1e-9)
 
 
 def test_dates_count_from_the_first_row_and_other_times_stay(read, motion):
@@ -61,6 +63,13 @@ def test_repeated_rows_are_left_out(read, motion):
     (found,), notes = read(rows_of(motion, index))
     assert_same(found, motion)
     assert "repeated samples left out: 43" in notes
+
+
+def test_a_relay_s_copies_are_left_out_though_they_have_no_stamps(read, motion):
+    twice = rows_of(motion, np.repeat(np.arange(301), 2))
+    arrivals = twice.time + np.arange(602) % 2 * 0.001
+    (found,), _ = read(joint_states(replace(twice, time=arrivals), stamps=0 * arrivals))
+    assert_same(found, motion, 1e-9)
 
 
 def test_a_waiting_lockstep_simulator_is_nothing_to_remark_on(read, motion):
@@ -139,3 +148,27 @@ def test_a_time_column_that_stands_still_is_refused(read, motion):
 def test_milliseconds_are_noticed(read, motion):
     with pytest.raises(InputError, match="time is not in seconds"):
         read(replace(motion, time=1000 * motion.time))
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_any_table_of_numbers_gives_even_finite_motions_or_one_message(read, data):
+    count = data.draw(st.sampled_from([1, 2, 3, 4, 5, 6, 9, 30, 220]))
+    rng = np.random.default_rng(data.draw(st.integers(0, 10**6)))
+    steps = data.draw(
+        st.lists(st.sampled_from([0, 0.001, 0.01, 0.013, 0.1, 5, -1]), min_size=1, max_size=3)
+    )
+    table = np.cumsum(
+        rng.normal(size=(count, 7)) * data.draw(st.sampled_from([0, 1e-3, 1, 100])), axis=0
+    )
+    table[:, 0] = np.cumsum(rng.choice(steps, count))
+    faults = rng.random(table.shape) < data.draw(st.sampled_from([0, 0.01, 0.2]))
+    table[faults] = data.draw(st.sampled_from([np.nan, np.inf, 0, 1e300]))
+    channels = [
+        table[:, k : k + 2] if k == 1 or data.draw(st.booleans()) else None for k in (1, 3, 5)
+    ]
+    with suppress(InputError):
+        for found in read(Motion(table[:, 0], *channels))[0]:
+            assert found.step > 0
+            np.testing.assert_allclose(np.diff(found.time), found.step, rtol=1e-6)
+            assert all(x is None or np.isfinite(x[:-1]).all() for x in arrays(found))
