@@ -68,6 +68,7 @@ def learn(
     protocol: str | None = None,
     topic: str | None = None,
     ranges: Sequence[Range] | None = None,
+    use_effort: bool = True,
 ) -> Result:
     """Estimate the weights of the task's features. Any weights that it has are discarded.
 
@@ -78,6 +79,7 @@ def learn(
         protocol: `gossip` by default, `standby`, `projection` or `least_squares`.
         topic: The bag's topic, where several would do.
         ranges: The (start, end) seconds to use of each file; by default every motion that is found.
+        use_effort: False leaves out the files' effort, such as a motor current.
     """
     from arm_io.recording import read_recordings
 
@@ -90,7 +92,7 @@ def learn(
     motions = [_checked(item, blind) for item in given if isinstance(item, Motion)]
     notes: list[str] = []
     if paths := [Path(item) for item in given if isinstance(item, Place)]:
-        read = read_recordings(paths, blind, topic, ranges)
+        read = read_recordings(paths, blind, topic, ranges, use_effort)
         motions, notes = motions + read.motions, read.notes
     if not given:
         raise InputError("there is nothing to learn from; give at least one recording")

@@ -35,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A:B",
         help="use only these seconds, as `inspect` shows them; give several for several motions",
     )
+    parser.add_argument(
+        "--no-effort", action="store_true", help="leave out an effort that is not the joint torque"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -53,6 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
         protocol=arguments.protocol,
         topic=arguments.topic,
         ranges=[parse_range(text) for text in arguments.range] or None,
+        use_effort=not arguments.no_effort,
     )
     api.save(result, arguments.out)
     print(f"{terminal_text(result)}\n\nThe report is {arguments.out / 'report.html'}")

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from arm_model.arm import Arm
 from arm_model.arrays import Array
 from arm_model.errors import InputError
 from arm_model.limits import Bounds, check_reference
@@ -17,8 +16,8 @@ from ioc_agents.planning.limits import plan_bounds, touched_limits
 from ioc_agents.planning.problem import Iterate, Problem
 
 MOST_WORK = 1_000_000  # steps × joints²
-USUAL_STEPS = (0.01, 0.005, 0.002, 0.001)
-COARSE_STEP = 0.08
+USUAL_STEP, SHORTEST_STEP, COARSE_STEP = 0.01, 1e-4, 0.08
+STABLE = 2.0  # the largest step × rate of decay
 SAME_VALLEY = 0.3  # rad or m between two motions, throughout
 HOPELESS = 30  # a guess that costs this many times the best so far is not worth solving
 ROUGH, GOOD, TIGHT = 1e-3, 1e-9, 1e-11  # tolerances on an iterate's error
@@ -46,12 +45,12 @@ def plan(task: Task, start: Array, duration: float, headroom: float = 0.0) -> Pl
     Args:
         headroom: The share of each limit to leave unused.
     """
-    arm, step = task.arm, task.step or usual_step(task.arm, start)
+    arm, step = task.arm, _step(task, start[: task.arm.dof])
     count = max(math.ceil(duration / step - 1e-6), 1)
     if count * arm.dof**2 > MOST_WORK:
         raise InputError(
             f"duration: {duration:g} s is {count} steps of {step:g} s, over the limit of "
-            f"{MOST_WORK // arm.dof**2} for {arm.dof} joints; plan less time, or give a longer step"
+            f"{MOST_WORK // arm.dof**2} for {arm.dof} joints; plan a shorter time"
         )
     if not task.cost.weights.any():
         raise InputError("cost: every weight is zero, so every motion is optimal; raise one")
@@ -78,17 +77,21 @@ def plan(task: Task, start: Array, duration: float, headroom: float = 0.0) -> Pl
     return Plan(replace(task, step=step), motion, float(cost), limits)
 
 
-def usual_step(arm: Arm, start: Array) -> float:
-    """0.01 s, or less where friction stops a light link faster than that."""
-    stable = (step for step in USUAL_STEPS if step * _stiffness(arm, start) <= 1)
-    return next(stable, USUAL_STEPS[-1])
+def _step(task: Task, q: Array) -> float:
+    """The task's step or the usual one, divided where friction would make the integrator unstable.
 
-
-def _stiffness(arm: Arm, start: Array) -> float:
-    """The fastest rate at which friction slows the arm, per second."""
-    q, v = start.reshape(2, -1)
-    decay = np.linalg.solve(arm.mass_matrix(q), np.diag(arm.friction_slope(0 * v)))
-    return float(np.abs(np.linalg.eigvals(decay)).max())
+    A step that comes with an Euler scheme is part of the model, and stays.
+    """
+    if task.step and task.integrator != "rk4":
+        return task.step
+    step = task.step or USUAL_STEP
+    step /= max(math.ceil(step * task.arm.friction_rate(q) / STABLE), 1)
+    if step < SHORTEST_STEP:
+        raise InputError(
+            f"robot: friction stops a light link so fast that steps would be {step:.1g} s long; "
+            "give the motors' `rotor_inertia`, or lower the URDF's damping"
+        )
+    return step
 
 
 def _solve(problem: Problem) -> Iterate:
@@ -119,8 +122,8 @@ def _converged(iterate: Iterate) -> bool:
 
 
 def _coarsened(problem: Problem) -> Problem:
-    duration = problem.time[-1]
-    rate = max(1 / COARSE_STEP, _stiffness(problem.task.arm, problem.start) / 2)
+    arm, duration = problem.task.arm, problem.time[-1]
+    rate = max(1 / COARSE_STEP, arm.friction_rate(problem.start[: arm.dof]) / STABLE)
     count = max(math.ceil(duration * rate), 20)
     if 2 * count > len(problem.time):
         return problem

@@ -130,6 +130,12 @@ def test_without_a_folder_the_result_goes_to_learned(recordings, tmp_path, monke
     assert read_result(tmp_path / "learned")["status"] == "identified"
 
 
+def test_effort_can_be_left_out(learn, tmp_path):
+    assert learn("--no-effort") == 0
+    assert "Torque (N\\u00b7m), not recorded" in (tmp_path / "out" / "report.html").read_text()
+    assert read_result(tmp_path / "out")["weights"] == pytest.approx(WEIGHTS, rel=1e-6)
+
+
 def test_ranges_choose_the_segments(learn, tmp_path):
     assert learn("--range", "0:0.5", "0.5:1", "--range", "1:1.25") == 0
     steps = [segment["steps"] for segment in read_result(tmp_path / "out")["segments"]]

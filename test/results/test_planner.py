@@ -171,14 +171,22 @@ def test_the_scale_of_the_weights_does_not_matter():
     np.testing.assert_allclose(plans[0].motion.position, plans[1].motion.position, atol=1e-8)
 
 
-def test_strong_friction_shortens_the_usual_step():
-    task = api.make_task(two_link())
+@pytest.mark.parametrize("step", [None, 0.05])
+def test_strong_friction_shortens_the_step(step):
+    task = api.make_task(two_link(step=step))
     task.arm.damping[:], task.arm.has_friction = 300, True
     plan = api.plan(task, [1.3, 0.2], 0.5)
     assert plan.task.step < 0.01
     assert_obeys(plan)
     finer = api.plan(replace(task, step=0.0005), [1.3, 0.2], 0.5)
     assert plan.cost == pytest.approx(finer.cost, rel=1e-4)
+
+
+def test_friction_too_stiff_for_any_step_is_refused():
+    task = api.make_task(two_link())
+    task.arm.damping[:] = 1e6
+    with pytest.raises(InputError, match="rotor_inertia"):
+        api.plan(task, UPRIGHT, 1)
 
 
 @given(st.integers(0, 1000), st.integers(1, 3), st.integers(1, 5))
