@@ -1,5 +1,7 @@
 """Smooth paths from where the arm is onto a reference."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from arm_model.arm import Arm
@@ -9,6 +11,13 @@ from arm_model.references import Reference, Samples, Waypoints
 SHORTEST = 0.6
 _PEAK_SPEED = 1.875  # of a quintic from rest to rest, over its mean speed
 _SHARES = np.linspace(0.0, 1.0, 24)
+
+
+class Detour(NamedTuple):
+    """A path that takes the reference's place until the time of its `arrival`."""
+
+    path: Reference
+    arrival: float
 
 
 def default_speed(arm: Arm) -> Array:
@@ -23,8 +32,8 @@ def bridge(
     reference: Reference,
     speed_limit: Array,
     offset: tuple[Array | float, Array | float] = (0.0, 0.0),
-) -> tuple[Reference, float]:
-    """A quintic from `start` to the reference, and the time at which it arrives.
+) -> Detour:
+    """A quintic from `start` to the reference.
 
     It is the quickest found that stays within the joints' range, and is no faster than
     `speed_limit` or than its own two ends.
@@ -44,9 +53,8 @@ def bridge(
         beyond = np.maximum(arm.lower_limit - q, q - arm.upper_limit).max(axis=1)
         outside = beyond.max() - max(beyond[0], beyond[-1], 0.0)
         too_fast = (np.abs(v) / np.maximum(speed_limit, np.abs(ends[:, 1]).max(axis=0))).max() - 1
-        tried.append((max(outside, 1e-9), max(too_fast, 1e-9), time + duration, path))
+        tried.append((max(outside, 1e-9), max(too_fast, 1e-9), Detour(path, time + duration)))
         if max(outside, too_fast) <= 1e-9:
             break
         duration *= 1.37
-    *_, arrival, path = min(tried, key=lambda attempt: attempt[:2])
-    return path, arrival
+    return min(tried, key=lambda attempt: attempt[:2])[2]

@@ -5,14 +5,15 @@ import math
 
 import numpy as np
 
-from adp_controller.bridge import bridge, default_speed
+from adp_controller.bridge import Detour, bridge, default_speed
 from adp_controller.computed_torque import ComputedTorque
 from adp_controller.excitation import Excitation, Exciter
 from adp_controller.feasibility import check_task
-from adp_controller.law import CriticState, DivergenceError, Law, Target
+from adp_controller.law import CriticState, DivergenceError, Law
 from adp_controller.laws import make_law
 from adp_controller.limiter import TorqueLimiter
 from adp_controller.observer import DisturbanceObserver, disturbance_limit
+from adp_controller.outlook import Outlook
 from arm_model import batch
 from arm_model.arrays import Array
 from arm_model.references import Reference, Samples
@@ -67,7 +68,6 @@ class Controller:
         self._observer = DisturbanceObserver(arm, self.period, self.disturbance_limit)
         self._limiter = TorqueLimiter(limit, rate_limit, self.period)
         self._exciter = Exciter(arm, excitation or Excitation(count=0))
-        self._start_and_centre = np.array([0.0, self.period / 2])
         self.divergence: str | None = None
         self.reset(0.0, *reference.at(0.0)[:2])
 
@@ -115,7 +115,7 @@ class Controller:
         If it does not start where the present one is, a path within `speed_limit` leads onto it.
         """
         time = self._time + self.period
-        start = (self._detour or self.reference).at(time)
+        start = self._path.at(time)
         detour = None
         if np.abs(np.subtract(reference.at(time)[:2], start[:2])).max() > SAME_STATE:
             speed = default_speed(self.arm) if speed_limit is None else speed_limit
@@ -131,38 +131,39 @@ class Controller:
         self._time = time - self.period
         self._switch(self.task.reference, bridge(self.arm, time, start, self.task.reference, speed))
 
-    def _switch(self, reference: Reference, detour: tuple[Reference, float] | None) -> None:
-        self.reference = reference
-        self._detour, self._arrival = detour or (None, -math.inf)
+    def _switch(self, reference: Reference, detour: Detour | None) -> None:
+        self.reference, self._detour, self._error = reference, detour, None
         self.law.follow(reference)
         self._exciter.interrupt()
-        self._error = None
-        self._aim(self._time + self.period)
+        self._look_ahead(self._time + self.period)
 
     def prepare(self) -> None:
         """Optional: do now the share of the next tick that needs no state, to cut its latency."""
-        if self._unobserved is not None:
-            self._digest()
-            self._aim(self._time + self.period)
+        self._aim(self._time + self.period)
 
-    def _digest(self) -> None:
-        """Take the last tick into the observer and the excitation."""
+    def _aim(self, time: float) -> int:
+        """Finish with the last tick, and return this one's index in the outlook."""
+        detour = self._detour
         if self._unobserved is not None:
             self._observer.update(*self._unobserved)
-            self._unobserved, self._aimed_at = None, math.inf
-        if not self._exciter.finished and self._detour is None and self._error is not None:
-            detour = self._exciter.displacement(self._time, self._error, self.reference)
-            self._detour, self._arrival = detour or (None, -math.inf)
-
-    def _aim(self, time: float) -> None:
-        if time >= self._arrival:
+            self._unobserved = None
+            self.law.work(time)
+            if not self._exciter.finished and detour is None and self._error is not None:
+                self._detour = self._exciter.displacement(self._time, self._error, self.reference)
+        if self._detour is not None and time >= self._detour.arrival:
             self._detour = None
-        q, v, a = (self._detour or self.reference).at(time + self._start_and_centre)
-        self._aimed_at, self._aimed = time, (q[0], v[0], a[0])
-        q, v, a = q[1], v[1], a[1]
-        self._target = Target(q, v, a, self.arm.inverse_dynamics(q, v, a))
-        self._feedforward = self._target.torque - self._observer.estimate
-        self.law.prepare(time, self._target)
+        index = self._outlook.nearest(time) if self._detour is detour else None
+        if index is None:
+            self._look_ahead(time)
+        return index or 0
+
+    def _look_ahead(self, time: float) -> None:
+        self._outlook = Outlook(self.arm, self._path, time, self.period)
+        self.law.look_ahead(self._outlook.centres, self._outlook.targets)
+
+    @property
+    def _path(self) -> Reference:
+        return self.reference if self._detour is None else self._detour.path
 
     def tick(self, time: float, q: Array, v: Array) -> Array:
         """The total torque, with gravity and within the limits, to hold until the next tick.
@@ -171,22 +172,17 @@ class Controller:
             time: Seconds on the reference's clock. Ticks may be lost or unevenly spaced.
             q, v: A finite state. The controller keeps these arrays, so do not change them later.
         """
-        if self._unobserved is not None:
-            self._digest()
-        if not abs(time - self._aimed_at) < self.period / 4:
-            self._aim(time)
-        position, velocity, acceleration = self._aimed
-        if abs(late := time - self._aimed_at) > 1e-9:
-            position, velocity = position + late * velocity, velocity + late * acceleration
+        index = self._aim(time)
+        target, self.disturbance = self._outlook.targets[index], self._observer.estimate
+        self.tracked = position, velocity, _ = self._outlook.at(index, time)
         error = np.concatenate((q - position, v - velocity))
-        feedback = None if self._detour or self.divergence else self._ask_law(error)
+        feedback = None if self._detour or self.divergence else self._ask_law(index, error)
         if (feedback is not None) is not self._used_law:
             self._change_law(time, feedback is not None)
         if feedback is None:
-            feedback = self._fallback.feedback(self._target, error)
-        torque = self._limiter.apply(time, self._feedforward + feedback)
+            feedback = self._fallback.feedback(target, error)
+        torque = self._limiter.apply(time, target.torque + feedback - self.disturbance)
 
-        self.tracked, self.disturbance = (position, velocity, acceleration), self._observer.estimate
         self.falling_back = not self._used_law and self._detour is None
         self._time, self._error, self._unobserved = time, error, (time, q, v, torque)
         self.demonstration = self._number()
@@ -201,9 +197,9 @@ class Controller:
             self._exciter.retract()
             self.demonstration = 0
 
-    def _ask_law(self, error: Array) -> Array | None:
+    def _ask_law(self, index: int, error: Array) -> Array | None:
         try:
-            return self.law.feedback(error)
+            return self.law.feedback(index, error)
         except DivergenceError as divergence:
             self.divergence = str(divergence)
             logger.error("%s; computed torque takes over", divergence)

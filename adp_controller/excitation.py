@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adp_controller.bridge import SHORTEST, bridge, default_speed
+from adp_controller.bridge import SHORTEST, Detour, bridge, default_speed
 from arm_model.arm import Arm
 from arm_model.arrays import Array
 from arm_model.references import Reference
@@ -68,10 +68,8 @@ class Exciter:
         self.given -= not self._numbered_ticks
         self.number(optimal=False)
 
-    def displacement(
-        self, time: float, error: Array, reference: Reference
-    ) -> tuple[Reference, float] | None:
-        """If one is due: a path from the arm's state to a displaced one, and the time it ends."""
+    def displacement(self, time: float, error: Array, reference: Reference) -> Detour | None:
+        """If one is due: a path from the arm's state to a displaced one."""
         arm, n, plan = self.arm, self.arm.dof, self.excitation
         if self._due is None:
             self._due, self._settling = time + LONGEST_SETTLING, True
@@ -90,10 +88,10 @@ class Exciter:
         q, v, a = reference.at(time)
         limit = np.minimum(speed + default_speed(arm), arm.velocity_limit)
         start = (q + error[:n], v + error[n:], a)
-        path, arrival = bridge(arm, time, start, reference, limit, (shift, push))
-        self._due, self._settling, self.returning = arrival + plan.duration, False, True
+        detour = bridge(arm, time, start, reference, limit, (shift, push))
+        self._due, self._settling, self.returning = detour.arrival + plan.duration, False, True
         self._tries += 1
-        return path, arrival
+        return detour
 
     def _draw(self, size: Array, below: Array, above: Array) -> Array:
         """Half of `size` to all of it, of either sign, within half of the room on that side."""

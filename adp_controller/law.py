@@ -55,11 +55,14 @@ class Law(Protocol):
     def follow(self, reference: Reference) -> None:
         """Serve this reference from now on."""
 
-    def prepare(self, time: float, target: Target) -> None:
-        """Do all that does not need the state of the tick that starts at `time`."""
+    def look_ahead(self, centres: Array, targets: list[Target]) -> None:
+        """Do all that needs no state for the coming ticks, which are centred on these times."""
 
-    def feedback(self, error: Array) -> Array | None:
-        """μ for the prepared tick, or None where the law is not to be trusted."""
+    def work(self, time: float) -> None:
+        """Do one short slice of any longer computation. It is called once for each tick."""
+
+    def feedback(self, index: int, error: Array) -> Array | None:
+        """μ for one of the coming ticks, or None where the law is not to be trusted."""
 
     def critic_state(self) -> CriticState:
         """The weights, and the Bellman error of the last tick."""

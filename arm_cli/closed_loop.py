@@ -91,7 +91,9 @@ def motion_cost(task: Task, motion: Motion) -> float:
     q, v = ((rows[1:] + rows[:-1]) / 2 for rows in (motion.position, motion.velocity))
     target = targets(task.arm, task.reference, motion.time[:-1] + motion.step / 2)
     points = Points(q, v, motion.effort[:-1], *target)
-    rates = (term.feature.residual(points) ** 2 * term.weight for term in task.cost.terms)
+    rates = (
+        term.feature.residual(points) ** 2 * np.asarray(term.weight) for term in task.cost.terms
+    )
     return motion.step * sum(float(rate.sum()) for rate in rates)
 
 

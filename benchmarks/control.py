@@ -62,7 +62,10 @@ def lqr(task, schedule):
     def torque(now, q, v):
         error = np.concatenate(np.subtract((q, v), task.reference.at(now)[:2]))
         feedforward = task.arm.inverse_dynamics(*task.reference.at(now + TICK / 2))
-        return feedforward - schedule.knots.row(schedule.optimal, now + TICK / 2) @ error
+        return (
+            feedforward
+            - schedule.knots.rows(schedule.optimal, np.array([now + TICK / 2]))[0] @ error
+        )
 
     return torque
 

@@ -44,20 +44,23 @@ class PaperLaw:
     def follow(self, reference: Reference) -> None:
         """Nothing changes: the reference is part of the critic's state."""
 
-    def prepare(self, time: float, target: Target) -> None:
-        """Work out the probe."""
-        centre = time + self.design.tick / 2
-        self._target, self.probing = target, self.learning and 0 <= centre < PROBING_TIME
-        self._probe = probe(centre) if self.probing else 0.0
+    def look_ahead(self, centres: Array, targets: list[Target]) -> None:
+        """Keep the coming ticks."""
+        self._centres, self._targets = centres.tolist(), targets
 
-    def feedback(self, error: Array) -> Array:
+    def work(self, time: float) -> None:
+        """There is nothing to do between ticks."""
+
+    def feedback(self, index: int, error: Array) -> Array:
         """μ and the probe; then one step of learning. Raises before it returns a runaway torque."""
+        arm, centre, target = self.design.arm, self._centres[index], self._targets[index]
+        self.probing = self.learning and 0 <= centre < PROBING_TIME
+        excitation = probe(centre) if self.probing else 0.0
         if not (np.abs(error) < LARGEST_ERROR).all():
             raise _diverged(f"the tracking error has grown to {np.round(error, 1)}")
-        arm, target = self.design.arm, self._target
         # A held torque is closest to the continuous law if that is evaluated in the tick's middle.
         q, v = target.position + error[:2], target.velocity + error[2:]
-        a = arm.acceleration(q, v, target.torque + self._feedback + self._probe)
+        a = arm.acceleration(q, v, target.torque + self._feedback + excitation)
         ahead = error + self.design.tick / 2 * np.concatenate((error[2:], a - target.acceleration))
         evaluation = evaluate(arm, self.cost, self.weights, target, ahead)
         if not (np.abs(target.torque + evaluation.feedback) < self.design.torque_limit).all():
@@ -68,7 +71,7 @@ class PaperLaw:
         if not np.abs(weights.critic).max() < LARGEST_WEIGHT:
             raise _diverged(f"a critic weight has passed {LARGEST_WEIGHT:g}")
         self.weights, (self._feedback, _, self._bellman_error) = weights, evaluation
-        return self._feedback + self._probe
+        return self._feedback + excitation
 
     def critic_state(self) -> CriticState:
         """Ŵ_c, Ŵ_a and δ."""

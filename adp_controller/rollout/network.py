@@ -1,6 +1,8 @@
 """The trained terms for large errors: a small neural network, whose hidden units are bounded."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +22,14 @@ class Network:
 
     weights: list[Array]
 
+    @cached_property
+    def _hidden(self) -> list[tuple[Array, Array]]:
+        return list(zip(self.weights[2::2], self.weights[3::2], strict=True))
+
     def layers(self, inputs: Array) -> list[Array]:
         """The inputs, each hidden layer's values, and the output; for one state or for rows."""
         values = [inputs]
-        for matrix, bias in zip(self.weights[2::2], self.weights[3::2], strict=True):
+        for matrix, bias in self._hidden:
             values.append(np.tanh(values[-1].dot(matrix) + bias))
         return [*values, inputs.dot(self.weights[0]) + values[-1].dot(self.weights[1])]
 
@@ -62,7 +68,7 @@ class Learner:
             weights += [random.normal(0, before**-0.5, (before, after)), np.zeros(after)]
         # All weights are views into one vector, so that a step of Adam is a few operations.
         self._vector = np.concatenate(weights, axis=None).astype(np.float32)
-        parts = np.split(self._vector, np.cumsum([w.size for w in weights])[:-1])
+        parts: list[Any] = np.split(self._vector, np.cumsum([w.size for w in weights])[:-1])
         self._network = Network([p.reshape(w.shape) for p, w in zip(parts, weights, strict=True)])
         self._mean, self._square = np.zeros((2, len(self._vector)), np.float32)
         self._steps = 0

@@ -95,28 +95,36 @@ class Policy:
         result: Array = (error * error).dot(self._metric)
         return result
 
+    @cached_property
+    def _table(self) -> Array:
+        schedule = self.schedule
+        linear_parts = np.hstack([schedule.slope, -schedule.gain, schedule.optimal])
+        tables = (linear_parts, schedule.damping, self.modes)
+        return np.hstack([table.reshape(len(table), -1) for table in tables])
+
+    def look_up(self, centres: Array) -> tuple[Array, Array, Array]:
+        """At each time: the schedule's slope, −K and optimal gain, stacked (3n, 2n); C; and ψ."""
+        rows, n = self.schedule.knots.rows(self._table, centres), self.design.arm.dof
+        linear_parts, damping = rows[:, : 6 * n * n], rows[:, 6 * n * n : 7 * n * n]
+        return (
+            linear_parts.reshape(-1, 3 * n, 2 * n),
+            damping.reshape(-1, n, n),
+            rows[:, 7 * n * n :],
+        )
+
     def decide(self, centres: Array, target: Target, error: Array) -> Decision:
         """The feedback of many ticks, each centred on its own time."""
-        arm, n, schedule = self.design.arm, self.design.arm.dof, self.schedule
-        slope, gain, optimal, damping, modes = (
-            schedule.knots.rows(table, centres)
-            for table in (
-                schedule.slope,
-                schedule.gain,
-                schedule.optimal,
-                schedule.damping,
-                self.modes,
-            )
-        )
+        arm, n = self.design.arm, self.design.arm.dof
+        linear_parts, damping, modes = self.look_up(centres)
+        linear = apply(linear_parts, error)
         q, v = target.position + error[:, :n], target.velocity + error[:, n:]
-        remainder = batch.torques(arm, q, v, target.acceleration) - target.torque
-        remainder -= apply(slope, error)
+        remainder = batch.torques(arm, q, v, target.acceleration) - target.torque - linear[:, :n]
         near = nearness(self.distance(error)[:, None])
-        inputs = far_inputs(modes, q, error, remainder, apply(optimal, error))
-        trained = near * self.near.torque(modes, error, remainder)
+        inputs = far_inputs(modes, q, error, remainder, linear[:, 2 * n :])
+        trained = self.near.torque(near * modes, error, remainder)
         trained += (1 - near) * self.far.torque(inputs)
         softening = np.eye(n) + damping @ np.linalg.inv([arm.mass_matrix(pose) for pose in q])
-        softened = np.linalg.solve(softening, (trained - apply(gain, error))[..., None])[..., 0]
+        softened = np.linalg.solve(softening, (trained + linear[:, n : 2 * n])[..., None])[..., 0]
         return Decision(remainder + softened, trained, softening, modes, error, remainder, inputs)
 
 

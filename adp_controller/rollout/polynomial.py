@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
+from numpy.typing import NDArray
 
 from arm_model.arrays import Array
 
@@ -61,7 +62,7 @@ def fit_polynomial(
     return Polynomial(weights.reshape(len(columns), -1))
 
 
-def _choose_terms(n: int, modes: int) -> tuple[Array, Array]:
+def _choose_terms(n: int, modes: int) -> tuple[NDArray[np.intp], ...]:
     """Indices of terms and their modes. Low modes, low orders and one joint's own come first."""
     signal, factor = np.indices((3 * n, 3 * n)).reshape(2, -1)
     order = 2 + (signal >= 2 * n) + (factor >= 2 * n)
@@ -71,5 +72,4 @@ def _choose_terms(n: int, modes: int) -> tuple[Array, Array]:
     chosen = np.argsort(ranks, axis=None, kind="stable")[
         : min(MOST_TERMS, np.isfinite(ranks).sum())
     ]
-    term, mode = np.unravel_index(chosen, ranks.shape)
-    return term, mode
+    return np.unravel_index(chosen, ranks.shape)

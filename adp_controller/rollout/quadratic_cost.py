@@ -21,7 +21,7 @@ def curvature(design: Design, target: Target) -> Array:
     total = np.zeros((len(q), size, size))
     for term in design.cost.with_weights(design.cost.weights / design.cost.weights.max()).terms:
         jacobian = term.feature.jacobian(points)
-        total += (jacobian.swapaxes(-1, -2) * term.weight) @ jacobian
+        total += (jacobian.swapaxes(-1, -2) * np.asarray(term.weight)) @ jacobian
     return total
 
 

@@ -21,7 +21,7 @@ def flows(jacobian: Array, tick: float) -> tuple[Array, Array]:
     rate[..., :n, n : 2 * n] = tick / 2 * np.eye(n)
     rate[..., n : 2 * n, :] = tick / 2 * jacobian
     # This Padé form of the exponential stays right where friction is far faster than a tick.
-    half = np.linalg.solve(identity - rate * (2 / 3) + rate @ rate / 6, identity + rate / 3)
+    half: Array = np.linalg.solve(identity - rate * (2 / 3) + rate @ rate / 6, identity + rate / 3)
     return half, half @ half
 
 

@@ -39,14 +39,6 @@ class Knots:
         """Every knot's time."""
         return self.start + self.spacing * np.arange(self.intervals + 1.0)
 
-    def row(self, table: Array, time: float) -> Array:
-        """The table at one time."""
-        place = (time % self.period if self.period else time - self.start) / self.spacing
-        if not 0 < place < self.intervals:
-            return table[0 if place <= 0 else -1]
-        index = int(place)
-        return table[index] + (place - index) * (table[index + 1] - table[index])
-
     def rows(self, table: Array, times: Array) -> Array:
         """The table at many times."""
         place = (times % self.period if self.period else times - self.start) / self.spacing
@@ -148,7 +140,7 @@ def _linearise(design: Design, reference: Reference, times: Array, spacing: floa
     yield
     jacobian = batch.linearise(design.arm, target.position, target.velocity, target.torque)[1]
     mobility = jacobian[..., 2 * n :]
-    mass = np.linalg.inv(mobility)
+    mass: Array = np.linalg.inv(mobility)
     yield
     cost = yield from quadratic_cost(design, target, mass)
     # A period is no whole number of ticks, so the ticks are stretched by a little to fill it.
