@@ -35,7 +35,8 @@ class Gossip(Protocol):
         self._combined: tuple[int, Estimate] | None = None
         self._keys: set[int] = set()
         self._passes_left = self._spare_passes = 0  # the spare ones follow a write-off
-        self._rounds_since_pass = self._quiet_rounds = self._last_digest = 0
+        self._rounds_since_pass = -1  # the point-free rows go out in the first round
+        self._quiet_rounds = self._last_digest = 0
 
     def add(self, key: int, segments: Sequence[Segment], live: bool) -> None:
         self.own[key], self._fits[key] = segments, LocalFit(self.task, segments)
@@ -80,7 +81,7 @@ class Gossip(Protocol):
 
     @property
     def _undisturbed(self) -> bool:
-        """No news in the last round, and time for the last pass's rows to have crossed the graph."""
+        """No news in the last round, and the last pass has had time to cross the graph."""
         return self.digest == self._last_digest and self._rounds_since_pass > self.graph.diameter
 
     def _summaries(self) -> list[Entry]:

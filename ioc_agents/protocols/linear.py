@@ -5,6 +5,7 @@ With the first weight fixed to 1 they read A_i·x = b_i, where x is the other we
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from itertools import chain
 from typing import ClassVar
 
 import numpy as np
@@ -12,8 +13,9 @@ import numpy as np
 from arm_model.arrays import Array
 from arm_model.task import Task
 from ioc_agents.constraint import constraint
-from ioc_agents.estimator import Estimate
+from ioc_agents.estimator import Estimate, LocalFit
 from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE
+from ioc_agents.estimator.summary import read_rows
 from ioc_agents.graph import Graph
 from ioc_agents.message import Content, Drop
 from ioc_agents.protocols.base import Protocol
@@ -44,7 +46,8 @@ class LinearProtocol(Protocol):
         self._state = np.zeros((self.layers, unknowns, 2))
         self._state[0] = np.random.default_rng(agent).uniform(0.5, 1.5, (unknowns, 2))
         self._hops_to_movement = self._hops_to_misfit = 0.0
-        self._constraints: dict[int, Array] = {}
+        self._constraints: dict[int, list[Array]] = {}
+        self._exact: dict[int, bool] = {}
         self._live: list[int] = []
         self._heard: dict[int, tuple[int, Array]] = {}
         self._round = 0
@@ -63,15 +66,11 @@ class LinearProtocol(Protocol):
         if live and key not in self.own:
             self._live.append(key)
         self.own[key] = segments
-        self._constraints[key] = np.vstack(
-            [
-                self._equations[:0],
-                *(block / np.linalg.norm(block) for block in blocks if len(block)),
-            ]
-        )
+        self._constraints[key] = [block / np.linalg.norm(block) for block in blocks if len(block)]
+        self._exact[key] = all(_looks_exact(self.task, segment) for segment in segments)
         if len(self._live) > self.memory:
             oldest = self._live.pop(0)
-            del self.own[oldest], self._constraints[oldest]
+            del self.own[oldest], self._constraints[oldest], self._exact[oldest]
         self._stack_equations()
 
     def receive(self, sender: int, content: Content) -> Drop | None:
@@ -94,7 +93,9 @@ class LinearProtocol(Protocol):
         )
         self._hops_to_movement = 0 if moved else self._one_further([v[-2] for v in heard])
         # Only the verdict of an agent that has stopped matters, so the others are spared the test.
-        misfit = not moved and self._error(neighbours) > EXACT * size
+        misfit = not moved and (
+            not all(self._exact.values()) or self._error(neighbours) > EXACT * size
+        )
         self._hops_to_misfit = 0 if misfit else self._one_further([v[-1] for v in heard])
         return Content(np.append(self._state, (self._hops_to_movement, self._hops_to_misfit)))
 
@@ -109,7 +110,7 @@ class LinearProtocol(Protocol):
             not open_.any() and solution.min(initial=0) < -EXACT * weights.max()
         ):
             status = POOR_FIT
-            reason = "No weights satisfy all equations exactly; for noisy data use `gossip`."
+            reason = "This protocol needs data that is exactly optimal; use `gossip`."
         elif open_.any():
             status = UNIDENTIFIABLE
             listed = ", ".join(name for name, is_open in zip(names, open_, strict=True) if is_open)
@@ -140,6 +141,16 @@ class LinearProtocol(Protocol):
 
     def _stack_equations(self) -> None:
         none = np.empty((0, len(self.task.cost.names)))
-        self._equations = equations = np.vstack([none, *self._constraints.values()])
+        self._equations = equations = np.vstack([none, *chain(*self._constraints.values())])
         self._hops_to_movement = 0
         self.prepare(equations[:, 1:], -equations[:, :1] * [1.0, 0.0])
+
+
+def _looks_exact(task: Task, segment: Segment) -> bool:
+    """Equations with none to spare hold on noisy data too, so the dynamics must vouch for them."""
+    (summary,) = read_rows(task, LocalFit(task, [segment]).summarise())
+    to_spare = task.arm.dof * (segment.length - 2) > summary["effectiveness"]
+    measured = not np.isnan(segment.measured[:-1]).any()
+    return bool(
+        to_spare or not summary["effectiveness"] or (measured and summary["residual"] < EXACT)
+    )

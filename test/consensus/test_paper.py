@@ -8,10 +8,13 @@ import pytest
 from consensus_data import TASK, WEIGHTS, finish, segments, short_segments, worst_error
 
 from arm_cli.experiments import ioc
+from arm_io.recording import read_motions
+from arm_io.task_file import load_task
 from ioc_agents.constraint import constraint
 from ioc_agents.graph import make_graph
 from ioc_agents.message import Content, Drop
 from ioc_agents.network import Network
+from ioc_agents.segments import make_segments
 
 RING = make_graph("ring", 3)
 BOTH = pytest.mark.parametrize("protocol", ["projection", "least_squares"])
@@ -56,6 +59,21 @@ def test_too_little_data_is_unidentifiable_even_to_agents_without_any(protocol):
 def test_noisy_data_is_a_poor_fit_even_to_agents_without_any():
     estimates = finish(Network(TASK, segments(1, 1e-3), make_graph("path", 4), "projection"))
     assert {e.status for e in estimates} == {"poor_fit"}
+
+
+@pytest.mark.parametrize("positions_only", [False, True])
+def test_noise_is_noticed_even_where_the_equations_can_all_hold(positions_only):
+    piece = segments(1, 1e-3, positions_only)[0].piece(0, 4)
+    assert {e.status for e in finish(Network(TASK, [piece], RING, "projection"))} == {"poor_fit"}
+
+
+@pytest.mark.parametrize("protocol", ["gossip", "projection", "least_squares"])
+def test_four_agents_recover_the_published_weights(public_data, protocol):
+    task = load_task(public_data / "pdp_arm" / "task.yaml")
+    pieces = make_segments(task, read_motions(sorted(public_data.glob("pdp_arm/demo*.csv")), task))
+    estimates = finish(Network(task, pieces, make_graph("ring", 4), protocol), 50_000)
+    assert {e.status for e in estimates} == {"identified"}
+    assert worst_error(estimates, [1, 100, 100, 50, 50]) < 1e-6
 
 
 def test_least_squares_reaches_the_least_squares_solution_on_noisy_data():
