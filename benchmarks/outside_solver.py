@@ -3,6 +3,7 @@ here, so that only the URDF's numbers are shared with the estimator."""
 
 import casadi as ca
 import numpy as np
+from scipy.sparse.linalg import splu
 
 from arm_model.motion import Motion
 from arm_model.task import Task
@@ -66,7 +67,7 @@ def _frame(arm, name, q, v):
 
 
 def _stage(task, extra):
-    """The rate of [q, v] and the cost, given [q, v], u and the reference's [q, v, a]."""
+    """The rate of [q, v] and the features, given [q, v], u and the reference's [q, v, a]."""
     arm, n = task.arm, task.arm.dof
     inverse, forward = _dynamics(arm)
     q, v, u, q_d, v_d, a_d = (ca.SX.sym(name, n) for name in ("q", "v", "u", "qd", "vd", "ad"))
@@ -80,67 +81,97 @@ def _stage(task, extra):
         "power": u * v,
         **{name: formula(q, v, u) for name, formula in extra.items()},
     }
-    cost = 0
+    features = []
     for term in task.cost.terms:
         if frame := term.feature.frame:
             both = _frame(arm, frame, q, v) - _frame(arm, frame, q_d, v_d)
             residuals.update(frame_position=both[:, 0], frame_velocity=both[:, 1])
-        cost += ca.sum1(ca.DM(term.weight) * residuals[term.feature.name] ** 2)
+        squares = residuals[term.feature.name] ** 2
+        features.append(ca.sum1(squares) if term.shared else squares)
     inputs = [ca.vertcat(q, v), u, ca.vertcat(q_d, v_d, a_d)]
-    return ca.Function("stage", inputs, [ca.vertcat(v, a), cost])
+    return ca.Function("stage", inputs, [ca.vertcat(v, a), ca.vertcat(*features)])
 
 
 def _step(task, h, extra):
     n, stage = task.arm.dof, _stage(task, extra)
     x, u, targets = ca.MX.sym("x", 2 * n), ca.MX.sym("u", n), ca.MX.sym("targets", 3 * n, 3)
-    k1, cost = stage(x, u, targets[:, 0])
+    k1, features = stage(x, u, targets[:, 0])
     following = x + h * k1
     if task.integrator == "semi_implicit_euler":
         following += ca.vertcat(h * h * k1[n:], np.zeros(n))
     if task.integrator == "rk4":
-        k2, c2 = stage(x + h / 2 * k1, u, targets[:, 1])
-        k3, c3 = stage(x + h / 2 * k2, u, targets[:, 1])
-        k4, c4 = stage(x + h * k3, u, targets[:, 2])
+        k2, f2 = stage(x + h / 2 * k1, u, targets[:, 1])
+        k3, f3 = stage(x + h / 2 * k2, u, targets[:, 1])
+        k4, f4 = stage(x + h * k3, u, targets[:, 2])
         following = x + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
-        cost = (cost + 2 * c2 + 2 * c3 + c4) / 6
-    return ca.Function("step", [x, u, targets], [following, cost]).expand()
+        features = (features + 2 * f2 + 2 * f3 + f4) / 6
+    return ca.Function("step", [x, u, targets], [following, features]).expand()
 
 
-def solve(task: Task, starts, length, step, limit=np.inf, extra=None) -> list[Motion]:
-    """The optimal motion from rest at each of `starts`, with torques within ±`limit`.
+class Problem:
+    """A task's optimal control problem over `length` steps, with no cost on the last state.
 
     Args:
         extra: Residuals of further features by name, as CasADi functions of (q, v, u).
     """
-    n, time = task.arm.dof, step * np.arange(length + 1)
-    z, targets = ca.MX.sym("z", 3 * n, length + 1), ca.MX.sym("targets", 3 * n, 3 * length)
-    steps = _step(task, step, extra or {}).map(length)
-    following, costs = steps(z[: 2 * n, :-1], z[2 * n :, :-1], targets)
-    problem = {
-        "x": ca.vec(z),
-        "p": ca.vec(targets),
-        "f": ca.sum2(costs),
-        "g": ca.vec(following - z[: 2 * n, 1:]),
-    }
-    settings = {"print_level": 0, "sb": "yes", "tol": 1e-12, "bound_relax_factor": 0}
-    solver = ca.nlpsol("solver", "ipopt", problem, {"print_time": False, "ipopt": settings})
-    motions = []
-    for index, start in enumerate(np.array(starts, dtype=float)):
-        reference = task.references[index if task.goal_per_motion else 0]
-        stage_times = (time[:-1, None] + [0, step / 2, step]).ravel()
-        high = np.full((length + 1, 3, n), np.inf)
+
+    def __init__(self, task: Task, length, step, extra=None):
+        n = task.arm.dof
+        self.task, self.step, self.time = task, step, step * np.arange(length + 1)
+        self.z = z = ca.MX.sym("z", 3 * n, length + 1)
+        self.targets = ca.MX.sym("targets", 3 * n, 3 * length)
+        steps = _step(task, step, extra or {}).map(length)
+        following, features = steps(z[: 2 * n, :-1], z[2 * n :, :-1], self.targets)
+        self.features, self.defects = ca.sum2(features), ca.vec(following - z[: 2 * n, 1:])
+        cost = ca.dot(task.cost.weights, self.features)
+        problem = {"x": ca.vec(z), "p": ca.vec(self.targets), "f": cost, "g": self.defects}
+        settings = {"print_level": 0, "sb": "yes", "tol": 1e-12, "bound_relax_factor": 0}
+        self.solver = ca.nlpsol("solver", "ipopt", problem, {"print_time": 0, "ipopt": settings})
+
+    def solve(self, start, reference, limit=np.inf) -> tuple[Motion, dict]:
+        """The optimum from rest at `start` with torques within ±`limit`, and IPOPT's answer."""
+        arm, time = self.task.arm, self.time
+        high = np.full((len(time), 3, arm.dof), np.inf)
         high[:, 2] = limit
         low, guess = -high, np.zeros_like(high)
-        low[0, :2] = high[0, :2] = start, np.zeros(n)
+        low[0, :2] = high[0, :2] = start, np.zeros(arm.dof)
         low[-1, 2] = high[-1, 2] = 0
         path = reference.at(time)[0]
         guess[:, 0] = path + np.outer(np.exp(-2 * time), start - path[0])
-        guess[:, 2] = [task.arm.gravity(pose) for pose in guess[:, 0]]
-        given = np.hstack(reference.at(stage_times)).ravel()
-        found = solver(x0=guess.ravel(), p=given, lbx=low.ravel(), ubx=high.ravel(), lbg=0, ubg=0)
-        if not solver.stats()["success"]:
-            raise RuntimeError(f"IPOPT ended with {solver.stats()['return_status']}")
-        q, v, u = np.hsplit(np.array(found["x"]).reshape(length + 1, 3 * n), 3)
+        guess[:, 2] = [arm.gravity(pose) for pose in guess[:, 0]]
+        given = np.hstack(reference.at((time[:-1, None] + [0, self.step / 2, self.step]).ravel()))
+        bounds = {"lbx": low.ravel(), "ubx": high.ravel(), "lbg": 0, "ubg": 0}
+        found = self.solver(x0=guess.ravel(), p=given.ravel(), **bounds)
+        if not self.solver.stats()["success"]:
+            raise RuntimeError(f"IPOPT ended with {self.solver.stats()['return_status']}")
+        q, v, u = np.hsplit(np.array(found["x"]).reshape(len(time), -1), 3)
         u[-1] = np.nan
-        motions.append(Motion(time, q, v, u))
-    return motions
+        return Motion(time, q, v, u), {**found, "targets": given.T}
+
+    def sensitivities(self, answer):
+        """∂[q, v, u]/∂[first state, last costate, weights] at an optimum, (rows, 3n, 4n + r)."""
+        z, n = self.z, self.task.arm.dof
+        multipliers = ca.MX.sym("multipliers", self.defects.numel() + 3 * n)
+        given = ca.MX.sym("given", 4 * n + self.features.numel())
+        equations = ca.vertcat(self.defects, z[: 2 * n, 0] - given[: 2 * n], z[2 * n :, -1])
+        cost = ca.dot(given[4 * n :], self.features) + ca.dot(given[2 * n : 4 * n], z[: 2 * n, -1])
+        slope = ca.gradient(cost + ca.dot(multipliers, equations), z)
+        conditions = ca.vertcat(ca.vec(slope), equations)
+        unknowns = ca.vertcat(ca.vec(z), multipliers)
+        jacobians = [ca.jacobian(conditions, unknowns), ca.jacobian(conditions, given)]
+        by_unknown, by_given = ca.Function("slopes", [unknowns, given, self.targets], jacobians)(
+            ca.vertcat(answer["x"], answer["lam_g"], np.zeros(3 * n)),
+            np.concatenate([np.zeros(4 * n), self.task.cost.weights]),
+            answer["targets"],
+        )
+        slopes = -splu(by_unknown.sparse()).solve(by_given.full())
+        return slopes[: z.numel()].reshape(len(self.time), 3 * n, -1)
+
+
+def solve(task: Task, starts, length, step, limit=np.inf, extra=None) -> list[Motion]:
+    """The optimal motion from rest at each of `starts`. See `Problem`."""
+    problem = Problem(task, length, step, extra)
+    return [
+        problem.solve(start, task.references[index if task.goal_per_motion else 0], limit)[0]
+        for index, start in enumerate(np.array(starts, dtype=float))
+    ]

@@ -37,16 +37,18 @@ def identifiable(constraints: Sequence[Array]) -> bool:
     return len(independent_rows(stack, scales + 1e-6 * scales.max() + 1e-300)) == len(scales) - 1
 
 
-def eliminate_costates(steps: Steps, saturated: Mask) -> Array:
+def eliminate_costates(steps: Steps, saturated: Mask, columns: Array | None = None) -> Array:
     """The triangular (r, r) matrix R for which ‖R·w‖ is the least residual over all costates.
 
     Args:
         saturated: (L, n), the torques at a limit, whose stationarity does not hold.
+        columns: (L, 3n, r), to stand in for the features' gradients.
     """
     length, states, width = steps.jacobian.shape
-    kept = states + steps.gradients.shape[2]
+    columns = steps.gradients if columns is None else columns
+    kept = states + columns.shape[2]
     # The columns are λ, λ' and w. Below a step's own rows stands what earlier steps left.
-    equations = np.concatenate([steps.jacobian.swapaxes(1, 2), steps.gradients], axis=2)
+    equations = np.concatenate([steps.jacobian.swapaxes(1, 2), columns], axis=2)
     equations[:, states:][saturated] = 0.0
     equations[0, :states] = 0.0
     stack = np.zeros((width + kept + states, states + kept), order="F")

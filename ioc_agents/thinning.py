@@ -36,9 +36,7 @@ class Thinning:
 
 def choose_thinning(task: Task, motion: Motion) -> Thinning:
     """Discrete-time data is never thinned, nor is friction made too stiff for RK4."""
-    arm, rows = task.arm, len(motion.time)
-    slopes = np.diag(arm.friction_slope(np.zeros(arm.dof)))
-    stiffness = np.trace(np.linalg.solve(arm.mass_matrix(motion.position[0]), slopes))
+    rows, stiffness = len(motion.time), task.arm.friction_rate(motion.position[0])
     step = THINNED_STEP / max(1.0, 2 * THINNED_STEP * stiffness)
     factor = min(int(step / motion.step + 0.01), rows // _FEWEST_STEPS)
     if task.integrator != "rk4" or factor < 2:

@@ -72,7 +72,7 @@ def _from_constraints(task: Task, summaries: Summaries) -> Estimate:
     status, reason = judge(_labels(task), spread, 0.0, 0.0)
     count = stack.count
     precise = np.all(spread.widths < _negligible(stack, point))
-    exact = precise and summaries["residual"].max() < TOLERANCE and count == len(point)
+    exact = precise and summaries["residual"].max() < TOLERANCE and task.references
     if not exact:
         floor = np.minimum(spread.widths, 0.1 * stack.neutral)[:count]
         point[:count] = np.maximum(point[:count], floor)

@@ -4,6 +4,7 @@ import numpy as np
 
 from arm_model.arrays import Array
 from arm_model.task import Task
+from ioc_agents.estimator.goal import GoalGuess
 from ioc_agents.estimator.noise import Channels
 from ioc_agents.estimator.regression import Regression, regress
 from ioc_agents.riccati import extremals
@@ -23,21 +24,27 @@ class FittedExtremal:
     Args:
         energy: (r,), each feature's sum over the segment. Weights are scaled to a total cost of 1.
         size: (3n,), how much each channel's kind of signal varies.
+        guess: Where to start, if the goal is to be learned.
 
     Attributes:
         rows: (L + 1, 3n), the present [q, v, u].
     """
 
-    def __init__(self, task: Task, segment: Segment, energy: Array, size: Array) -> None:
+    def __init__(
+        self, task: Task, segment: Segment, energy: Array, size: Array, guess: GoalGuess | None
+    ) -> None:
         self.task, self.segment, self.size = task, segment, size
         self.energy = energy + 1e-12 * energy.max() + 1e-100
         self.own_goal = segment.reference is None and task.goal_per_motion
         least = 1e-13 * (1 + np.abs(segment.completed).max(axis=0) + size)
-        self.channels = Channels(np.isfinite(segment.measured).T, size, segment.noise, least)
+        self.channels = Channels(
+            np.isfinite(segment.measured).T, size, segment.noise, least, len(energy)
+        )
         # Positions say little of the first and last torques, which must not run away for that.
         unseen = np.isnan(segment.measured)
         unseen[1:-2] = unseen[-1, 2 * task.arm.dof :] = False
         self._unseen = np.nonzero(unseen)
+        self._guess = guess
         self.restart()
 
     def restart(self) -> None:
@@ -54,7 +61,7 @@ class FittedExtremal:
         """Move to the best extremal at `point`. The factor is in that point's units.
 
         Raises:
-            FloatingPointError: If the iteration ran away, as it may on data that is far from optimal.
+            FloatingPointError: If it runs away, as it may on data that is far from optimal.
         """
         count = len(self.energy)
         units = np.ones(len(point))
@@ -80,6 +87,8 @@ class FittedExtremal:
             self.rows += rows @ (point - earlier).astype(rows.dtype)
             if self.own_goal:
                 self.goal = self.goal + goal @ (point - earlier)
+        elif self.own_goal and self._guess:
+            self.goal = self._guess.goal(point)
         if len(point) > len(self.energy):
             self.goal = point[len(self.energy) :]
 

@@ -11,6 +11,7 @@ from arm_model.references import Goal
 from arm_model.task import Task
 from ioc_agents.constraint import eliminate_costates, feature_scales, independent_rows
 from ioc_agents.estimator.extremal import FittedExtremal
+from ioc_agents.estimator.goal import GoalGuess
 from ioc_agents.estimator.summary import Kind, Summaries, layout, pack_factor, point_size, row_width
 from ioc_agents.segments import Segment
 
@@ -46,6 +47,7 @@ class _Part:
     def __init__(self, task: Task, segment: Segment) -> None:
         self.task, self.segment, self.spread = task, segment, _spread(task, segment)
         self.size = np.repeat(self.spread.max(axis=1), task.arm.dof) + 1e-9
+        self.guess: GoalGuess | None = None
         self.first = np.zeros(1, layout(task))
         self.first["motion"], self.first["goal"] = segment.motion, segment.last_position
         jitter = 2 * segment.noise[: task.arm.dof] * (segment.length >= _STEPS_TO_SEE_NOISE)
@@ -53,7 +55,9 @@ class _Part:
             self.first["kind"] = Kind.RESTING if self.size[0] < LARGEST_JITTER else Kind.FAILED
         else:
             self.first = _unless_failed(self._constraint, self.first)
-        self.extremal = FittedExtremal(task, segment, self.first["energy"][0], self.size)
+        self.extremal = FittedExtremal(
+            task, segment, self.first["energy"][0], self.size, self.guess
+        )
 
     def summarise(self, point: Array | None) -> Summaries:
         if point is None or self.first["kind"] != Kind.CONSTRAINT:
@@ -74,7 +78,11 @@ class _Part:
     def _constraint(self, summary: Summaries) -> None:
         segment, states = self.segment, 2 * self.task.arm.dof
         steps = segment.horizon(self.task, segment.last_position).linearise(segment.completed[:-1])
-        matrix = eliminate_costates(steps, segment.at_limit)
+        if segment.reference is None:
+            self.guess = GoalGuess(steps, segment.at_limit, segment.last_position)
+            matrix, summary["goal"] = self.guess.constraint, self.guess.goal(self.guess.weights)
+        else:
+            matrix = eliminate_costates(steps, segment.at_limit)
         factor = np.pad(matrix, (0, point_size(self.task) + 1 - len(matrix)))
         summary["kind"], summary["factor"] = Kind.CONSTRAINT, pack_factor(factor)
         summary["effectiveness"] = len(independent_rows(matrix, feature_scales(steps)))

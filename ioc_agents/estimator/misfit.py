@@ -7,7 +7,7 @@ from ioc_agents.estimator.summary import Kind, Summaries
 from ioc_agents.saturation import Mask
 
 _CHANCE, _CERTAINTY = 1.3, 3.5  # standard deviations
-HARMLESS_MISFIT = 1e-3
+HARMLESS_MISFIT, WORST_MISFIT = 1e-3, 0.05
 _OVER_NOISE, _OVER_MISFIT = 3.0, 20.0
 
 
@@ -47,7 +47,8 @@ def outliers(summaries: Summaries) -> Mask:
     """The segments that fit far worse than the better half does."""
     failed: Mask = summaries["kind"] == Kind.FAILED
     misfit = misfits(summaries)
-    bounds = np.maximum(_OVER_NOISE * summaries["residual"], _OVER_MISFIT * misfit)
+    allowed = np.minimum(_OVER_MISFIT * misfit, WORST_MISFIT)
+    bounds = np.maximum(_OVER_NOISE * summaries["residual"], allowed)
     bounds = np.sort(bounds[voters(summaries) & ~failed])
     bound = bounds[(len(bounds) - 1) // 2] if len(bounds) else np.inf
     return failed | (misfit > max(bound, HARMLESS_MISFIT))

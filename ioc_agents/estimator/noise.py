@@ -13,6 +13,7 @@ from ioc_agents.saturation import Mask
 
 _BLOCK = 4
 _UPDATES = 2
+_SPARE = 3.5
 _SIGNIFICANCE = 5.0  # standard deviations, in one channel of one segment
 
 
@@ -53,9 +54,13 @@ class Channels:
         size: (3n,), how much each channel's kind of signal varies.
         guess: (3n,), a rough noise level.
         least: (3n,), the noise that rounding alone gives.
+        weights: How many weights there are, each of which can absorb one residual.
     """
 
-    def __init__(self, present: Mask, size: Array, guess: Array, least: Array) -> None:
+    def __init__(
+        self, present: Mask, size: Array, guess: Array, least: Array, weights: int
+    ) -> None:
+        self.weights = weights
         self.measured = present.any(axis=1)
         self.present = present[self.measured]
         self.size, self.least = size[self.measured], least[self.measured]
@@ -105,7 +110,12 @@ class Channels:
         common = own @ freedom / freedom.sum()
         pull = np.tanh((common - own) / 3) * 3 * np.minimum(1, 4 / freedom) ** 2
         variances = self.guess**2 * np.exp(own + pull)
+        # A few rows can be met exactly by chance, or by the weights. That is no proof of precision.
+        pooled = np.sum(squares / self.guess**2) / freedom.sum()
+        variances = np.maximum(variances, pooled * self.guess**2 * np.exp(-((freedom / 3) ** 2)))
         variances *= np.sum(squares / variances) / freedom.sum()
+        if freedom.sum() < self.weights + _SPARE:
+            variances = np.maximum(variances, self.guess**2)
         misfit = residuals.excess - _SIGNIFICANCE * np.sqrt(residuals.excess_variance)
         shared = np.sum(np.maximum(misfit, 0) / freedom / self.size**2)
         return self._bounded(np.sqrt(np.hypot(variances, shared * self.size**2)))

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from arm_model.arrays import Array
+from ioc_agents.estimator.misfit import WORST_MISFIT
 from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE
 from ioc_agents.estimator.stack import Stack
 from ioc_agents.saturation import Mask
 
-WORST_MISFIT = 0.05
+_FINEST = 1e-9  # of a weight: rounding and finite differences leave about this much
 _SLIGHT_MISFIT = 0.01
 _SOLVER_TOLERANCE = 1e-6
 _WIDEST_ALLOWANCE = 0.4  # of a weight; past it, the allowance itself is not to be trusted
@@ -62,7 +63,7 @@ def spread_of(stack: Stack, point: Array) -> Spread:
         lean = np.clip(lean, -widths[size:] * looseness**0.5, widths[size:] * looseness**0.5)
         reach = np.sqrt(lean**2 + (1 - looseness) * widths[size:] ** 2)
         ends = weights[:, None] + (lean[:, None] + reach[:, None] * [-1, 1]) / (1 - looseness)
-        intervals = np.maximum(ends, 0)
+        intervals = np.maximum(ends + _FINEST * weights[:, None] * [-1, 1], 0)
     intervals[left_open(by_noise)[:count]] = 0.0, np.inf
     intervals[0] = 1.0
     return Spread(weights, intervals, left_open(by_noise), left_open(by_misfit), widths[:size])

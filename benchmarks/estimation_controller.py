@@ -1,0 +1,65 @@
+"""Whether intervals hold when the demonstrator is the default controller, only nearly optimal."""
+
+import logging
+
+import numpy as np
+
+from adp_controller.controller import Controller
+from arm_cli.closed_loop import run_closed_loop
+from arm_io.task_file import make_task
+from benchmarks import estimation_cases as cases
+from benchmarks.common import print_table
+
+ARMS = ("two_link", "two_link_horizontal")
+ERRORS = (0.02, 0.05, 0.2, 0.6)
+SEEDS = 8
+MOTIONS = 5
+DURATION = 1.5
+
+
+def tracking_task(robot):
+    """The demo's reference and cost."""
+    reference = {"sinusoid": {"amplitude": [1 / 2, 1 / 3], "frequency": [2, 3]}}
+    weights = {"torque_error": 1, "position": 10, "velocity": 2}
+    cost = [{"feature": name, "weight": weight} for name, weight in weights.items()]
+    return make_task({"robot": robot, "reference": reference, "cost": cost})
+
+
+def returns(controller, size, seed):
+    """Noise-free runs at 500 Hz, from errors of up to `size` in position and velocity."""
+    start = np.array(controller.task.reference.at(0.0)[:2])
+    errors = np.random.default_rng(seed).uniform(-size, size, (MOTIONS, *start.shape))
+    return [run_closed_loop(controller, *(start + error), DURATION).motion for error in errors]
+
+
+def rows():
+    for robot in ARMS:
+        task = tracking_task(robot)
+        controller, true = Controller(task), cases.truth(task)
+        for size in ERRORS:
+            results = [cases.learn(task, returns(controller, size, seed)) for seed in range(SEEDS)]
+            believed = [result for result in results if result.status == "identified"]
+            coverage = [cases.covered(result, true) for result in believed]
+            widths = [np.max(np.diff(result.intervals)[:, 0] / true) / 2 for result in believed]
+            yield (
+                robot,
+                size,
+                f"{np.median([cases.error(result.weights, true) for result in results]):.2%}",
+                f"{np.median([np.abs(r.weights / true - 1).max() for r in results]):.1%}",
+                len(believed),
+                sum(result.status == "poor_fit" for result in results),
+                f"{np.mean(coverage):.0%}" if believed else "",
+                f"±{np.median(widths):.0%}" if believed else "",
+            )
+
+
+def main():
+    logging.disable(logging.WARNING)
+    header = ("Arm", "Error at the start", "Median error", "Worst weight", "Identified", "Poor fit")
+    print_table(
+        f"The default controller, {SEEDS} seeds", (*header, "Coverage", "Widest interval"), rows()
+    )
+
+
+if __name__ == "__main__":
+    main()
