@@ -73,7 +73,7 @@ class Session:
         self.envelope: Envelope | None = None
         if on_hardware:
             self.envelope = Envelope(task.arm, limits, self.controller.disturbance_limit)
-            with within("with the safety margins of hardware"):
+            with within("with the safety margins of hardware (a plan needs --headroom)"):
                 check_reference(task.arm, task.reference, bounds=self.envelope.bounds)
         self._speed = np.minimum(APPROACH_SHARE * limits.velocity, APPROACH_SPEED)
         self._too_slow = f"states arrive too slowly for the profile's rate of {profile.rate:g} Hz"

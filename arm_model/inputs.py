@@ -39,7 +39,10 @@ def parse_yaml(text: str | bytes) -> Any:
     try:
         return YAML(typ="safe", pure=True).load(text)
     except (YAMLError, RecursionError) as error:
-        raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from error
+        raise InputError(
+            f"not valid YAML: {' '.join(str(error).split())}. "
+            "Look there for a tab, a no-break space, or a missing colon or bracket"
+        ) from error
 
 
 def mapping(value: Any, valid: Collection[str], required: Collection[str] = ()) -> dict[str, Any]:

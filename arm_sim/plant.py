@@ -19,6 +19,8 @@ class Plant:
         self.position = np.array(position, dtype=float)
         self.velocity = np.array(velocity, dtype=float)
         self.torque: Array = np.zeros(arm.dof)
+        # Friction stops a light joint so quickly that RK4 needs shorter steps to stay stable.
+        self._substep = 1 / max(1 / LONGEST_SUBSTEP, arm.friction_rate(self.position))
 
     def command(self, torque: Array) -> None:
         """Hold this torque until the next one."""
@@ -26,7 +28,7 @@ class Plant:
 
     def step(self, duration: float) -> None:
         """Advance with RK4."""
-        substeps = math.ceil(duration / LONGEST_SUBSTEP - 1e-9)
+        substeps = math.ceil(duration / self._substep - 1e-9)
         for _ in range(substeps):
             self.position, self.velocity = advance(
                 self.arm.acceleration,

@@ -87,7 +87,9 @@ def drive(namespace, robot, rate, moves):
         executor.spin_once(timeout_sec=0.1)
     timed = np.array([moment for moment in sent if moment > received[0] + WARM_UP])[:-5]
     latency = np.take(received, np.searchsorted(received, timed), mode="clip") - timed
-    print(json.dumps([*np.percentile(latency, [50, 99]), int((latency > period).sum()), len(timed)]))
+    print(
+        json.dumps([*np.percentile(latency, [50, 99]), int((latency > period).sum()), len(timed)])
+    )
     executor.shutdown()
 
 
@@ -100,7 +102,13 @@ def measure(robot, rate, peer):
     cost = [{"feature": name, "weight": weight} for name, weight in weights.items()]
     files = {
         "task": {"robot": robot, "reference": {"sinusoid": sinusoid}, "cost": cost},
-        "profile": {"joints": joints, "rate": rate, "adds_gravity": False, "effort": "torque", "torque_rate_limit": 1000},
+        "profile": {
+            "joints": joints,
+            "rate": rate,
+            "adds_gravity": False,
+            "effort": "torque",
+            "torque_rate_limit": 1000,
+        },
     }
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "arm_cli", "hardware", "--namespace", namespace]

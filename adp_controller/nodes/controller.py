@@ -81,7 +81,7 @@ class ControllerNode(LifecycleNode, process.Stoppable):
             profile = load_profile(settings.profile)
         else:
             profile = simulator_profile(task.arm.joints, SIMULATOR_RATE)
-        excitation = Excitation(count=settings.excitation, seed=settings.seed)
+        excitation = Excitation(settings.excitation, settings.displacement, settings.seed)
         with within(settings.task):
             task = choose_law(task, settings.law, self._on_hardware)
             return Session(task, profile, excitation, self._on_hardware, self._lockstep)

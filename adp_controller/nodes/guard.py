@@ -101,7 +101,9 @@ class GuardNode(Node, process.Stoppable):
         if self._handover is None:
             self._handover = subprocess.Popen(["chrt", "--other", "0", *self._profile.handover])
         if self._handover.poll():
-            logging.getLogger(__name__).error("the handover failed; the arm keeps its holding torque")
+            logging.getLogger(__name__).error(
+                "the handover failed; the arm keeps its holding torque"
+            )
         return self._handover.returncode is not None
 
     def _publish_status(self) -> None:

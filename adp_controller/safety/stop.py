@@ -5,7 +5,6 @@ import numpy as np
 from adp_controller.safety.limits import Limits
 from arm_model.arm import Arm
 from arm_model.arrays import Array
-from arm_model.integrators import advance
 
 SHORTEST_BRAKING, SETTLING_TIME = 0.1, 0.2
 # Gains per unit of inertia, so that they suit a heavy shoulder and a light wrist alike. The loop
@@ -13,6 +12,7 @@ SHORTEST_BRAKING, SETTLING_TIME = 0.1, 0.2
 DAMPING, STIFFNESS = 40.0, 400.0
 # The held pose gives way beyond this stretch, in rad or m, so that it never stores much energy.
 SLACK = 0.2
+PREDICTION_STEP = 0.006
 REST_DRIFT, REST_TIME = 0.003, 0.3
 
 
@@ -105,15 +105,23 @@ class DampedStop:
         blind = np.isnan(position)
         q, v = position, velocity
         if blind.any():
-            q, v = self.position, self._velocity
-            steps = int(elapsed / 0.005) + 1
-            for _ in range(steps):
-                q, v = advance(self._arm.acceleration, q, v, applied - self._bias, elapsed / steps)
+            q, v = self._predict(applied - self._bias, elapsed)
             q, v = np.where(blind, q, position), np.where(blind, v, velocity)
         if (self._blind & ~blind).any():
             self._braking = False  # readings are back: brake afresh from where the arm really is
         self.position, self._velocity, self._blind = q, self._plausible(v), blind
         return self.position, self._velocity
+
+    def _predict(self, torque: Array, elapsed: float) -> tuple[Array, Array]:
+        """Friction is implicit: on a light joint it is too stiff for an explicit step this long."""
+        arm, q, v = self._arm, self.position, self._velocity
+        steps = int(elapsed / PREDICTION_STEP) + 1
+        step = elapsed / steps
+        for _ in range(steps):
+            inertia = arm.mass_matrix(q) + step * np.diag(arm.friction_slope(0 * v))
+            change = step * np.linalg.solve(inertia, torque - arm.inverse_dynamics(q, v, 0 * v))
+            q, v = q + step * (v + change / 2), self._plausible(v + change)
+        return q, v
 
     def _move_target(self, position: Array, elapsed: float) -> None:
         left = max(self._remaining - elapsed, 0.0)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from adp_controller.feasibility import check_task
 from adp_controller.profile import load_profile
 from adp_controller.safety.limits import Limits
 from arm_cli.result_files import check_folder
@@ -19,7 +20,6 @@ from arm_io.overwriting import refuse_to_overwrite_recording
 from arm_io.task_file import load_task, task_text
 from arm_model import inputs
 from arm_model.errors import InputError
-from arm_model.limits import check_reference
 from arm_model.task import DescriptionNeededError, Task
 from ioc_agents.graph import SHAPES, make_graph
 
@@ -28,6 +28,8 @@ EXIT_TIMEOUT = 15.0
 # Beyond this, agents share processes: each costs 100 MB, and localhost discovery finds only 32.
 MAX_AGENT_PROCESSES = 8
 FEWEST_DEMONSTRATIONS = 10
+# In rad: larger than the demo's, to stand out from a real arm's friction and noise.
+HARDWARE_DISPLACEMENT = 0.05
 
 
 class Role(enum.Enum):
@@ -65,7 +67,7 @@ def demo_nodes(options: Options) -> list[NodeSpec]:
     path = Path(options.task or install.config("demo.yaml")).resolve()
     task = load_task(path)
     with inputs.within(path):
-        check_reference(task.arm, task.reference)
+        check_task(task, task.arm.torque_limit)
         if task.cost.weights[0] == 0:
             raise InputError("cost: the first weight is the unit of the others, so it cannot be 0")
         if task.integrator != "rk4":
@@ -118,6 +120,7 @@ def hardware_nodes(options: Options) -> list[NodeSpec]:
     controller = {
         "law": options.law,
         "excitation": options.excitation,
+        "displacement": HARDWARE_DISPLACEMENT,
         "seed": options.seed,
         "activate": options.activate,
         "listeners": len(agents) + 1,

@@ -162,3 +162,26 @@ def test_parameters_are_described_and_a_bad_one_is_refused_by_name(probe):
     assert "displacements" in described.description
     assert described.integer_range[0].from_value == 0
     assert not len(rig.finish().torque)
+
+
+def test_a_plan_is_tracked_from_its_start(probe):
+    rig = Rig(probe, task={"reference": {"goal": [-0.4, 0.9]}})
+    plan = [
+        "--start=-1.2,0.2",
+        "--duration",
+        "2",
+        "--out",
+        "plan.csv",
+        "--tracking-task",
+        "follow.yaml",
+    ]
+    subprocess.run([*COMMAND, "plan", rig.task, *plan], cwd=probe.folder, check=True, timeout=100)
+    rig.task, ticks = probe.folder / "follow.yaml", collect_ticks(probe)
+    rig.run_until_moving()
+    probe.until(lambda: ticks and ticks[-1].time > 2)
+    rig.finish()
+    planned = np.genfromtxt(probe.folder / "plan.csv", delimiter=",", skip_header=1)
+    times, positions = [tick.time for tick in ticks], np.array([tick.position for tick in ticks])
+    for joint in range(2):
+        followed = np.interp(planned[:, 0], times, positions[:, joint])
+        assert followed == pytest.approx(planned[:, 1 + joint], abs=0.02)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from adp_controller.profile import parse_profile
 from adp_controller.safety.supervisor import Supervisor
 from arm_model.arm import Arm
+from arm_sim.plant import Plant
 
 POSES = {
     "two_link": [0.3, 0.5],
@@ -153,3 +154,15 @@ def test_a_wrapped_continuous_joint_is_no_jump():
         supervisor.answer(tick * 0.002, tick * 0.002, wrapped, np.array([1.75, 0]), tick * 0.002)
         assert not supervisor.states.problem
     assert supervisor.states.position[0] == pytest.approx(10)
+
+
+def test_stiff_friction_upsets_neither_the_simulator_nor_the_blind_stop():
+    arm = Arm(Arm.load("two_link_horizontal").urdf.replace('damping="1.1"', 'damping="2000"'))
+    plant, supervisor = Plant(arm, np.zeros(2), np.ones(2)), supervisor_of(arm)
+    supervisor.answer(0.0, 0.0, plant.position, plant.velocity, 0.0)
+    supervisor.hold()
+    for tick in range(1, 200):
+        command = supervisor.wait(0.005, tick * 0.005)
+        plant.command(plant.torque if command is None else command)
+        plant.step(0.005)
+    assert np.abs(plant.velocity).max() < 0.02
