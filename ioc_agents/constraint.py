@@ -63,7 +63,12 @@ def eliminate_costates(steps: Steps, saturated: Mask, columns: Array | None = No
     costates, by_weight = left[:, :states], left[:, states:]
     costates = costates / (np.linalg.norm(costates, axis=0) + 1e-300)
     fitted = costates @ np.linalg.lstsq(costates, by_weight, rcond=1e-14)[0]
-    return np.linalg.qr(by_weight - fitted, mode="r")
+    return triangular_factor(by_weight - fitted)
+
+
+def triangular_factor(matrix: Array) -> Array:
+    """The R of a QR decomposition: the same least-squares problem in no more rows than columns."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def feature_scales(steps: Steps) -> Array:

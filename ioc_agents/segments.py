@@ -160,6 +160,6 @@ def _make_segment(
         completed=completed,
         noise=noise_level(np.where(np.isnan(measured), completed, measured)),
         ramp=ramps(blocks, completed[:-1, 2 * n :]),
-        saturated=saturated.reshape(blocks.shape).any(axis=1),
+        saturated=saturated.reshape(blocks.shape).sum(axis=1) > 0,
         limits=limits,
     )

@@ -5,6 +5,7 @@ estimator and the planner both stand on this module, so a plan is an exact extre
 that the estimator fits.
 """
 
+import math
 from dataclasses import dataclass, fields
 from functools import cached_property
 
@@ -18,8 +19,10 @@ from arm_model.references import Reference
 from arm_model.task import Task
 
 # Each stage's place in the step, and its share of the step.
-_RK4 = (np.array([0, 0.5, 0.5, 1]), np.array([1, 2, 2, 1]) / 6)
-_EULER = (np.zeros(1), np.ones(1))
+_RK4: tuple[Array, Array] = (np.array([0, 0.5, 0.5, 1]), np.array([1, 2, 2, 1]) / 6)
+_EULER: tuple[Array, Array] = (np.zeros(1), np.ones(1))
+_STABLE, _ACCURATE = 2.78, 1.0  # RK4's step times the fastest rate of friction
+_MOST_SUBSTEPS = 32
 
 
 class Horizon:
@@ -36,8 +39,10 @@ class Horizon:
     ) -> None:
         self.task, self.time, self.step = task, time, step
         self.ramp = np.zeros((len(time), task.arm.dof)) if ramp is None else ramp
-        self.places, self.shares = _RK4 if task.integrator == "rk4" else _EULER
-        self.quadrature = self.shares * (step if task.integrator == "rk4" else 1.0)
+        places, shares = self.tableau = _RK4 if task.integrator == "rk4" else _EULER
+        self.substeps = count = _substeps(task, reference.at(0.0)[0], step)
+        self.places = (np.arange(count)[:, None] + places).ravel() / count
+        self.quadrature = np.tile(shares, count) * (step / count if task.integrator == "rk4" else 1)
         q, v, a = reference.at((time + step * self.places[:, None]).ravel())
         self.targets = (q, v, a, batch.torques(task.arm, q, v, a))
         sizes = [
@@ -50,12 +55,16 @@ class Horizon:
 
     def linearise(self, z: Array) -> "Steps":
         """Every step and its derivatives, at rows z = [q, v, u] of shape (N, 3n)."""
-        n, h = self.task.arm.dof, self.step
+        n, h, (places, shares) = self.task.arm.dof, self.step / self.substeps, self.tableau
         stages = np.repeat(z[None], len(self.places), axis=0)
         stages[..., 2 * n :] += (self.places[:, None, None] - 0.5) * self.ramp
         chains = np.tile(np.eye(3 * n), (*stages.shape[:2], 1, 1))
         following, jacobian = z[:, : 2 * n].copy(), chains[0, :, : 2 * n].copy()
         for index, (stage, chain) in enumerate(zip(stages, chains, strict=True)):
+            own = index % len(places)
+            if own == 0:
+                substep = slice(index, index + len(places))
+                stages[substep, :, : 2 * n], chains[substep, :, : 2 * n] = following, jacobian
             v = stage[:, n : 2 * n]
             a, slopes = batch.linearise(self.task.arm, stage[:, :n], v, stage[:, 2 * n :])
             rate = np.hstack([v, a])
@@ -63,11 +72,11 @@ class Horizon:
             if self.task.integrator == "semi_implicit_euler":
                 rate[:, :n] += h * a
                 rate_slopes[:, :n] += h * slopes
-            following += h * self.shares[index] * rate
-            jacobian += h * self.shares[index] * rate_slopes
-            if index + 1 < len(stages):
-                stages[index + 1, :, : 2 * n] += h * self.places[index + 1] * rate
-                chains[index + 1, :, : 2 * n] += h * self.places[index + 1] * rate_slopes
+            following += h * shares[own] * rate
+            jacobian += h * shares[own] * rate_slopes
+            if own + 1 < len(places):
+                stages[index + 1, :, : 2 * n] += h * places[own + 1] * rate
+                chains[index + 1, :, : 2 * n] += h * places[own + 1] * rate_slopes
         return Steps(self, stages, chains, following, jacobian)
 
     def points(self, stages: Array) -> Points:
@@ -80,6 +89,16 @@ class Horizon:
         points = self.points(stages)
         parts = [term.feature.residual(points) for term in self.task.cost.terms]
         return np.hstack(parts).reshape(*stages.shape[:2], -1)
+
+
+def _substeps(task: Task, pose: Array, step: float) -> int:
+    """One, unless friction on a light link would make a whole step of RK4 blow up."""
+    arm = task.arm
+    if task.integrator != "rk4" or step * arm.friction_rate(pose) < _STABLE:
+        return 1
+    rates = np.linalg.solve(arm.mass_matrix(pose), np.diag(arm.friction_slope(0 * pose)))
+    reach = step * np.abs(np.linalg.eigvals(rates)).max()
+    return 1 if reach < _STABLE else min(math.ceil(reach / _ACCURATE), _MOST_SUBSTEPS)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from ioc_agents.estimator.result import (
 from ioc_agents.estimator.stack import Stack
 from ioc_agents.estimator.summary import Kind, Summaries, point_size, read_rows
 from ioc_agents.estimator.verdict import judge, spread_of
+from ioc_agents.saturation import Mask
 
 TOLERANCE = 1e-7
 _CHANNELS = ("position", "velocity", "effort")
@@ -84,7 +85,7 @@ def _from_constraints(task: Task, summaries: Summaries) -> Estimate:
     )
 
 
-def _from_likelihoods(task: Task, summaries: Summaries, fitted: Array) -> Estimate:
+def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask) -> Estimate:
     stack = Stack(task, summaries[fitted])
     point = stack.solve()
     spread = spread_of(stack, point)
@@ -92,6 +93,13 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Array) -> Estima
     typical = float(np.median(misfits(summaries)[fitted & voting])) if any(fitted & voting) else 1.0
     typical *= surely_off(stack.summaries)
     status, reason = judge(_labels(task), spread, typical, float(np.mean(~fitted[voting])))
+    if (
+        status == IDENTIFIED
+        and task.goal_per_motion
+        and not task.references
+        and any(voting & ~fitted)
+    ):
+        status, reason = POOR_FIT, "No goal explains the discounted motions; leave them out."
     slack = _negligible(stack, point)
     if status == IDENTIFIED and np.any(np.abs(point - stack.centre) > spread.widths + slack):
         status, reason = POOR_FIT, "The fit did not converge: no one set of weights suits the data."

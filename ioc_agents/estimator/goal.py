@@ -3,7 +3,7 @@
 import numpy as np
 
 from arm_model.arrays import Array
-from ioc_agents.constraint import eliminate_costates
+from ioc_agents.constraint import eliminate_costates, triangular_factor
 from ioc_agents.saturation import Mask
 from ioc_agents.steps import Steps
 
@@ -32,7 +32,7 @@ class GoalGuess:
         hessians = [steps.hessian(unit).mean(axis=0) for unit in np.eye(len(self.energy))]
         self._stiffness = np.stack(hessians, axis=2)[:n, :n] / quadrature.sum()
 
-        matrices = by_weight[2 * n :], np.linalg.qr(by_weight, mode="r")
+        matrices = by_weight[2 * n :], triangular_factor(by_weight)
         (free, with_pulls), (fixed, without) = map(self._best, matrices)
         self.far_off = without > _CLEARLY_BETTER * with_pulls
         self.constraint, self.weights = (

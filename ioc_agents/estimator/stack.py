@@ -6,6 +6,7 @@ from scipy.special import stdtrit
 
 from arm_model.arrays import Array
 from arm_model.task import Task
+from ioc_agents.constraint import triangular_factor
 from ioc_agents.estimator.misfit import misfits, systematic_squares
 from ioc_agents.estimator.summary import Kind, Summaries, unpack_factors
 
@@ -66,7 +67,7 @@ class Stack:
         gauge = np.zeros(size + 1)
         gauge[:count] = self.energy * self.units[:count] * (1 + np.linalg.norm(data[:, :-1]))
         prior = np.eye(size, size + 1) / _VAGUENESS
-        self.triangle = np.linalg.qr(np.vstack([gauge, data, prior]), mode="r")[:size]
+        self.triangle = triangular_factor(np.vstack([gauge, data, prior]))[:size]
 
     def scaled(self, points: Array) -> Array:
         """The same points with a total cost of 1."""
@@ -120,6 +121,6 @@ class Stack:
         """Student's t, widened because each segment's noise levels are themselves estimates."""
         total = self.summaries["freedom"].sum()
         freedom = max(total - (len(self.centre) - 1), 0.3)
-        others = max(np.count_nonzero(self.summaries["noise"]) - 1, 0)
+        others = max(int(np.count_nonzero(self.summaries["noise"])) - 1, 0)
         widening = (max(total, 1) + 4 * others) / freedom
         return float(stdtrit(freedom, 0.975) * np.sqrt(widening))

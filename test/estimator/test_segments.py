@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from arm_model.errors import InputError
 from arm_model.motion import Motion
+from arm_sim.plant import Plant
 from benchmarks.estimation_cases import covered, learn, observe, truth, two_link
 from ioc_agents.segments import MAX_STEPS, make_segments, split_segments
+from ioc_agents.steps import Horizon
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +81,19 @@ def test_too_many_steps_are_refused(task, motions):
     long = replace(motions[0], time=np.arange(MAX_STEPS + 1.0))
     with pytest.raises(InputError, match="over the limit"):
         make_segments(task, [long])
+
+
+def test_friction_too_stiff_for_one_step_of_rk4_takes_substeps(tmp_path):
+    urdf = two_link().arm.urdf.replace("<limit", '<dynamics damping="300"/><limit')
+    (tmp_path / "damped.urdf").write_text(urdf)
+    task = two_link(robot=str(tmp_path / "damped.urdf"), integrator="rk4")
+    z = np.array([[0.3, 0.5, 0.1, -0.2, 20, 5]])
+    plant = Plant(task.arm, z[0, :2], z[0, 2:4])
+    plant.command(z[0, 4:])
+    plant.step(0.05)
+    horizon = Horizon(task, task.reference, np.zeros(1), 0.05)
+    steps = horizon.linearise(z)
+    assert steps.following[0] == pytest.approx([*plant.position, *plant.velocity], abs=1e-5)
+    nudged = horizon.linearise(z + 1e-6)
+    assert nudged.following - steps.following == pytest.approx(1e-6 * steps.jacobian.sum(2), 1e-3)
+    assert nudged.features - steps.features == pytest.approx(1e-6 * steps.gradients.sum(1), 1e-3)

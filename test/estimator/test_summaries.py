@@ -1,4 +1,4 @@
-"""The two halves give the central answer however segments are shared out and whenever they speak."""
+"""The two halves give the central answer, however segments are shared out and timed."""
 
 import numpy as np
 import pytest
