@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -25,12 +26,12 @@ from ioc_agents.graph import make_graph
 from ioc_agents.intake import LiveIntake, share_recording
 from ioc_agents.message import Drop
 from ioc_agents.parameters import PARAMETERS
+from ioc_agents.tick_queue import TickQueue
 
 IDLE_PERIOD = 1.0  # seconds between the rounds of a settled agent
+INTAKE_PERIOD = 0.1
 REPORT_PERIOD = 0.2  # the least seconds between estimates that differ only in their numbers
 
-# Ticks wait here while an agent fits: two minutes of them at 500 Hz.
-TICKS = QoSProfile(depth=60_000)
 # The protocols repair any loss, so a short queue will do.
 CONSENSUS = QoSProfile(depth=10)
 
@@ -45,9 +46,7 @@ class AgentNode(Node):
 
     def __init__(self, agent: Agent, intake: LiveIntake, first: bool, announces: bool) -> None:
         name = f"agent_{agent.number}"
-        # A launch file's name would otherwise go to every node of the process.
-        arguments = ["--ros-args", "-r", f"__node:={name}"]
-        super().__init__(name, cli_args=arguments, start_parameter_services=first)
+        super().__init__(name, cli_args=_keeping(name), start_parameter_services=first)
         self.agent, self._intake, self._announces = agent, intake, announces
         self._voice = self.create_publisher(
             msg.Consensus, topics.consensus(agent.number), CONSENSUS
@@ -63,6 +62,25 @@ class AgentNode(Node):
         self.create_timer(IDLE_PERIOD, self._idle_round)
         self._last_report = (False, 0.0)
         self._announced: int | None = None
+        self._ticks: TickQueue | None = None
+
+    def follow_ticks(self, nodes: Mapping[int, "AgentNode"]) -> None:
+        """Subscribe to the controller's ticks, on behalf of all the agents in this process."""
+        name = f"{self.get_name()}_ticks"
+        listener = Node(name, cli_args=_keeping(name), start_parameter_services=False)
+        self._ticks = ticks = TickQueue(listener)
+
+        def deal_out() -> None:
+            for tick in ticks.drain():
+                if agent := self._intake.take(tick):
+                    nodes[agent.number].wake()
+
+        self.create_timer(INTAKE_PERIOD, deal_out)
+
+    def destroy_node(self) -> None:
+        if self._ticks:
+            self._ticks.close()
+        super().destroy_node()
 
     def wake(self) -> None:
         """Go back to fast rounds if there is work."""
@@ -128,14 +146,14 @@ def make_nodes() -> list[AgentNode]:
     }
     first = nodes[settings.id]
     declare(first, [replace(p, default=getattr(settings, p.name)) for p in PARAMETERS])
-
-    def take(tick: bytes) -> None:
-        if agent := intake.take(tick):
-            nodes[agent.number].wake()
-
     if not settings.recording:
-        first.create_subscription(msg.Tracking, topics.TRACKING, take, TICKS, raw=True)
+        first.follow_ticks(nodes)
     return list(nodes.values())
+
+
+def _keeping(name: str) -> list[str]:
+    """Arguments without which a launch file's name would go to every node of the process."""
+    return ["--ros-args", "-r", f"__node:={name}"]
 
 
 def _read_settings() -> tuple[SimpleNamespace, Task]:

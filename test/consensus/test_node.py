@@ -64,17 +64,37 @@ def test_live_agents_share_out_demonstrations_and_reach_the_central_answer(probe
     assert [process.wait(30) for process in processes] == [0, 0], probe.outputs()
 
 
+# An agent whose first round computes until the file `go` appears.
+BUSY_AGENT = """
+import pathlib, sys
+from ioc_agents import agent, node
+
+def step(self, step=agent.Agent.step):
+    pathlib.Path("busy").touch()
+    while not pathlib.Path("go").exists():
+        sum(range(10_000))
+    return step(self)
+
+agent.Agent.step = step
+sys.exit(node.main())
+"""
+
+
 def test_ticks_wait_while_an_agent_is_busy_and_gaps_are_counted(probe):
-    """Ten seconds of ticks pile up behind a frozen agent, of which three were never sent."""
+    """More ticks pile up than DDS holds at both ends. Three of them were never sent."""
+    from rclpy.duration import Duration
+
     agents = Agents(probe, 1)
-    process = agents.start(0)
+    python, _, _, *arguments = agents.command(0)
+    probe.start(python, "-c", BUSY_AGENT, *arguments)
     publisher = tracking_publisher(probe, subscribers=1)
-    messages = list(tracking_messages(motions(2), between=2400))
-    del messages[1000:1003]
-    process.send_signal(signal.SIGSTOP)
-    for message in messages:
-        publisher.publish(message)
-    process.send_signal(signal.SIGCONT)
+    probe.until((probe.folder / "busy").exists)
+    for message in tracking_messages(motions(2), between=6000):
+        if message.tick not in (1000, 1001, 1002):
+            publisher.publish(message)
+        if message.tick % 4000 == 3999:
+            assert publisher.wait_for_all_acked(Duration(seconds=60))
+    (probe.folder / "go").touch()
     (final,) = agents.finished([0], demonstrations=2)
     assert final.missed_ticks == 3
     assert worst_error([final], WEIGHTS) < 1e-6
