@@ -20,14 +20,15 @@ class Excitation:
     """How many demonstrations to give.
 
     Attributes:
-        size: The largest displacement of a joint, in radians; a quarter of it in metres.
+        size: The largest displacement of a joint, in radians; a quarter of it in metres. The
+            policy is most exact at small errors, so use as little as the noise allows.
         duration: Seconds of each return.
     """
 
     count: int = 10
-    size: float = 0.02
+    size: float = 0.005
     seed: int = 0
-    duration: float = 1.5
+    duration: float = 1.8
 
 
 class Exciter:

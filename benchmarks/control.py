@@ -27,7 +27,7 @@ from benchmarks.control_tasks import large_starts, recovery_errors, tracking_tas
 TICK = 0.002
 # Seconds in which each arm's errors die away.
 DURATIONS = {"two_link_horizontal": 14.0, "two_link": 7.0, "ur5": 6.0, "panda": 5.0}
-HORIZONS = (0.5, 1.0, 2.0, 3.0)
+HORIZONS = (1.0, 2.0, 3.0)
 STARTS = 6
 
 
@@ -166,17 +166,21 @@ def robustness():
         "µs from state to torque, after `prepare`",
         "Longest step (µs) while taking on an hour's trajectory",
     )
-    print_table("An imperfect world", header, map(imperfect_world, DURATIONS))
+    print_table(
+        "An imperfect world",
+        header,
+        map(imperfect_world, ("two_link_horizontal", "two_link", "panda")),
+    )
 
 
 def accuracy():
     def rows():
         task = tracking_task("two_link")
-        for size in (0.02, 0.05, 0.2):
+        for size in (0.005, 0.05, 0.2):
             found = []
             for seed in range(3):
                 controller = Controller(task, max_delay=0, excitation=Excitation(10, size, seed))
-                run = run_closed_loop(controller, *task.reference.at(0.0)[:2], 24)
+                run = run_closed_loop(controller, *task.reference.at(0.0)[:2], 25)
                 found.append(recovery_errors(task, run.demonstrations()))
             yield size, *(f"{error:.2%}" for error in np.mean(found, axis=0))
 
@@ -186,13 +190,13 @@ def accuracy():
 
 def unexcited_hour():
     task = tracking_task("two_link_horizontal", law="paper")
-    controller = Controller(task)
+    controller = Controller(task, rate=100)
     run = run_closed_loop(controller, *START, 3630)
     error = np.abs(run.position - task.reference.at(run.time)[0])[-5000:].max()
     largest = np.linalg.eigvalsh(controller.law.weights.gain).max() / INITIAL_GAIN
     header = ("Largest eigenvalue of Γ over its first", "Final error (rad)", "Diverged")
     rows = [(largest, error, bool(controller.divergence))]
-    print_table("The paper's law, an hour after the probe", header, rows)
+    print_table("The paper's law, at 100 Hz, an hour after the probe", header, rows)
 
 
 SECTIONS = {

@@ -46,8 +46,8 @@ def node_models(task: Task, count: int, step: float, accurate: bool):
             activation = crocoddyl.ActivationModelWeightedQuad(weight)
             costs.addCost(name, crocoddyl.CostModelResidual(state, activation, residual), 1.0)
         dynamics = crocoddyl.DifferentialActionModelFreeFwdDynamics(state, actuation, costs)
+        dynamics.armature = np.full(n, 1e-12)  # without one, 3.2.1 can give wrong accelerations
         if accurate:
-            dynamics.armature = np.full(n, 1e-12)
             nodes.append(crocoddyl.IntegratedActionModelRK(dynamics, crocoddyl.RKType.four, step))
         else:
             nodes.append(crocoddyl.IntegratedActionModelEuler(dynamics, step))
@@ -59,6 +59,7 @@ def _solver(start, nodes):
     nothing = crocoddyl.CostModelSum(last.state, last.nu)
     free_end = crocoddyl.IntegratedActionModelEuler(type(last)(last.state, last.actuation, nothing))
     problem = crocoddyl.ShootingProblem(start, nodes[:-1], free_end)
+    problem.nthreads = 1
     return crocoddyl.SolverFDDP(problem)
 
 

@@ -7,7 +7,6 @@ from arm_model.arrays import Array
 from arm_model.references import Reference
 
 MOST_MODES = 14
-MOST_WEIGHTS = 30_000  # of all modes together, which each tick has to run through
 
 
 def reference_modes(schedule: Schedule, reference: Reference) -> Array:
@@ -15,13 +14,12 @@ def reference_modes(schedule: Schedule, reference: Reference) -> Array:
 
     They play the part of a periodic reference's harmonics, and exist for any reference.
     """
-    count, n, _ = schedule.gain.shape
-    most = min(MOST_MODES, MOST_WEIGHTS // (9 * n**3))
+    count = len(schedule.gain)
     tables = (schedule.optimal, schedule.slope, *reference.at(schedule.knots.times))
     signals = np.hstack([_normalised(table.reshape(count, -1)) for table in tables])
     leading = _components(signals, 8)
     products = (leading[:, :, None] * leading[:, None]).reshape(count, -1)
-    modes = _components(np.hstack([signals, _normalised(products)]), max(most - 1, 0))
+    modes = _components(np.hstack([signals, _normalised(products)]), MOST_MODES - 1)
     return np.hstack([np.ones((count, 1)), modes / modes.std(axis=0)])
 
 

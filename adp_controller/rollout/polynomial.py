@@ -1,6 +1,9 @@
-"""The trained terms for small errors: of second and third order in e, so the gain stays exact."""
+"""The trained terms for small errors. None is linear in e, so the local gain stays exact."""
 
+import itertools
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -8,16 +11,48 @@ from numpy.typing import NDArray
 
 from arm_model.arrays import Array
 
-MOST_TERMS = 900
+MOST_WEIGHTS = 700  # for each joint
 RIDGE = 1e-5
+
+
+class _Basis(NamedTuple):
+    """The factors of each monomial, (3, monomials); and the monomial and mode of each weight."""
+
+    factors: NDArray[np.intp]
+    monomial: NDArray[np.intp]
+    mode: NDArray[np.intp]
+
+
+@cache
+def _basis(n: int, modes: int) -> _Basis:
+    """The products of [1, e, d] that matter most: of low order, low mode, or one joint alone."""
+    factors = np.array(list(itertools.combinations_with_replacement(range(3 * n + 1), 3))).T
+    order = np.repeat([0, 1, 2], [1, 2 * n, n])[factors].sum(axis=0)
+    one_joint = ((factors == 0) | (factors % n == factors[2] % n)).all(axis=0)
+    rank = np.where(one_joint, 1.0, 2.0) * 3.0**order / np.where(factors[1] == 0, 3, 1)
+    ranks = np.outer(np.where(order < 2, np.inf, rank), 1.0 + np.arange(modes))
+    chosen = np.argsort(ranks, axis=None, kind="stable")[: min(MOST_WEIGHTS, (ranks < 1e3).sum())]
+    candidate, mode = np.unravel_index(chosen, ranks.shape)
+    used, monomial = np.unique(candidate, return_inverse=True)
+    return _Basis(np.ascontiguousarray(factors[:, used]), monomial, mode)
+
+
+def _monomials(modes: Array, error: Array, remainder: Array) -> Array:
+    """Monomials first, and then rows, if there are rows."""
+    factors = _basis(remainder.shape[-1], modes.shape[-1]).factors
+    values = np.concatenate((error[..., :1].T, error.T, remainder.T))
+    values[0] = 1.0
+    taken = values.take(factors, axis=0)
+    result: Array = taken[0] * taken[1] * taken[2]
+    return result
 
 
 @dataclass(frozen=True, eq=False)
 class Polynomial:
-    """Σ ψ_k·W_k·[d, z ⊗ b], with z = [e, d] and b = [e, e_q²].
+    """Σ ψ_k·W_k·σ(e, d), where σ holds monomials.
 
     Attributes:
-        weights: W, (n + 9n², modes·n).
+        weights: W, (monomials, modes·n).
     """
 
     weights: Array
@@ -25,51 +60,29 @@ class Polynomial:
     @classmethod
     def zero(cls, n: int, modes: int) -> "Polynomial":
         """One that gives no torque."""
-        return cls(np.zeros((n + 9 * n * n, modes * n)))
+        return cls(np.zeros((_basis(n, modes).factors.shape[1], modes * n)))
 
     def torque(self, modes: Array, error: Array, remainder: Array) -> Array:
         """For one state, or for rows of them."""
-        by_mode = terms(error, remainder).dot(self.weights).reshape(*modes.shape, -1)
-        return (modes[..., None, :] @ by_mode)[..., 0, :]
-
-
-def terms(error: Array, remainder: Array) -> Array:
-    """[d, z ⊗ b]."""
-    angle = error[..., : remainder.shape[-1]]
-    signals = np.concatenate((error, remainder), axis=-1)
-    factors = np.concatenate((error, angle * angle), axis=-1)
-    products = (signals[..., None] * factors[..., None, :]).reshape(*error.shape[:-1], -1)
-    return np.concatenate((remainder, products), axis=-1)
+        by_mode = _monomials(modes, error, remainder).T.dot(self.weights).reshape(*modes.shape, -1)
+        return modes.dot(by_mode) if modes.ndim == 1 else (modes[:, None] @ by_mode)[:, 0]
 
 
 def fit_polynomial(
     modes: Array, error: Array, remainder: Array, wanted: Array, importance: Array
 ) -> Polynomial:
-    """Weighted least squares, on the terms that matter most."""
+    """Weighted least squares."""
     n, count = remainder.shape[1], modes.shape[1]
-    term, mode = _choose_terms(n, count)
+    _, monomial, mode = _basis(n, count)
     root = np.sqrt(importance / importance.mean())
-    columns = np.ascontiguousarray(terms(error, remainder).T * root)
+    columns = _monomials(modes, error, remainder) * root
     size = np.linalg.norm(columns, axis=1)
-    # A term that stays at rounding error, like the remainder of a linear arm, gets no weight.
-    size = np.where(size > 1e-7 * size.max(), size, np.inf)
-    regressors = (columns / size[:, None]).astype(np.float32)[term]
+    # A monomial that stays at rounding error, like the remainder of a linear arm, gets no weight.
+    size = np.where(size > 1e-9 * size.max(), size, np.inf)
+    regressors = (columns / size[:, None]).astype(np.float32)[monomial]
     regressors *= np.ascontiguousarray(modes.T, np.float32)[mode]
     information = (regressors @ regressors.T).astype(float) + np.diag(RIDGE * (1.0 + mode))
     moments = regressors @ (root[:, None] * wanted).astype(np.float32)
     weights = np.zeros((len(columns), count, n))
-    weights[term, mode] = scipy.linalg.solve(information, moments) / size[term, None]
+    weights[monomial, mode] = scipy.linalg.solve(information, moments) / size[monomial, None]
     return Polynomial(weights.reshape(len(columns), -1))
-
-
-def _choose_terms(n: int, modes: int) -> tuple[NDArray[np.intp], ...]:
-    """Indices of terms and their modes. Low modes, low orders and one joint's own come first."""
-    signal, factor = np.indices((3 * n, 3 * n)).reshape(2, -1)
-    order = 2 + (signal >= 2 * n) + (factor >= 2 * n)
-    rank = np.where(signal % n == factor % n, 1.0, 2.0) * 3.0 ** (order - 1)
-    rank[(order == 2) & (signal > factor)] = np.inf  # the same product stands twice
-    ranks = np.outer(np.concatenate([np.ones(n), rank]), 1.0 + np.arange(modes))
-    chosen = np.argsort(ranks, axis=None, kind="stable")[
-        : min(MOST_TERMS, np.isfinite(ranks).sum())
-    ]
-    return np.unravel_index(chosen, ranks.shape)

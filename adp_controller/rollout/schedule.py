@@ -74,7 +74,7 @@ class Schedule(NamedTuple):
 def whole_schedule(design: Design, reference: Reference) -> Schedule:
     """The schedule of a reference's period, or else of its first `LONGEST_PERIOD` seconds."""
     if reference.period:
-        spacing = _spacing(design, min(KNOT_SPACING, reference.period / 100))
+        spacing = _spacing(design, min(KNOT_SPACING, reference.period / 800))
         intervals = math.ceil(reference.period / spacing)
         knots = Knots(0.0, reference.period / intervals, intervals, reference.period, math.inf)
     else:

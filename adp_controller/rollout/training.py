@@ -1,6 +1,7 @@
 """Policy iteration on model rollouts, from small errors outwards."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from adp_controller.rollout.simulation import simulate, value
 from arm_model.arrays import Array
 
 # Each round's largest start, as a share of the working range.
-NEAR_RADII = (0.1, 0.2)
+NEAR_RADII = (0.06, 0.18)
 FAR_RADII = (0.6, 0.9, 1.1, WIDEST, WIDEST, WIDEST)
 ROUNDS = len(NEAR_RADII) + len(FAR_RADII)
 FORGETTING = 0.8
@@ -66,7 +67,9 @@ def train(
     seen: Lessons | None = None
     learner: Learner | None = None
     for radius, pace in zip(NEAR_RADII + FAR_RADII, paces, strict=True):
-        seen = _gather(rehearsal, random, radius, effort.rollouts, seen)
+        # Near terms must be precise, and so they need rollouts that leave less over.
+        course = rehearsal if pace else replace(rehearsal, steps=2 * rehearsal.steps)
+        seen = _gather(course, random, radius, effort.rollouts, seen)
         near = _fit_near(policy, seen)
         rehearsal = rehearsal.with_terms(near=near)
         if pace:
@@ -85,8 +88,8 @@ def train(
 def _fit_near(policy: Policy, seen: Lessons) -> Polynomial:
     """Small errors count for more, so that the second-order terms come out right."""
     distance = policy.distance(seen.error)
-    importance = seen.trust * nearness(distance) / (distance + 0.02) ** 1.5
-    close = (distance > 0.003) & (distance < 2)
+    importance = seen.trust * nearness(distance) / (distance + 0.003) ** 1.7
+    close = (distance > 3e-4) & (distance < 2)
     modes, error, remainder, _, wanted, *_ = seen.rows(close)
     return fit_polynomial(modes, error, remainder, wanted, importance[close])
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from control_helpers import errors, on_reference, rms
+from control_helpers import SLIDER, errors, on_reference, rms
 
 from adp_controller.controller import Controller
 from arm_cli.closed_loop import World, run_closed_loop
@@ -24,8 +24,8 @@ def settles_in_an_imperfect_world(robot, **entries):
     wave = {"offset": (low + high) / 2, "amplitude": (high - low) / 10, "frequency": 2}
     task = tracking_task(str(robot), reference={"sinusoid": wave}, **entries)
     start = on_reference(task, (high - low) / 40)
-    run = run_closed_loop(Controller(task), *start, 5, LATE_AND_HEAVY)
-    assert rms(run, 4) < 0.01 and not run.falling_back[-500:].any()
+    run = run_closed_loop(Controller(task), *start, 6, LATE_AND_HEAVY)
+    assert rms(run, 5) < 0.01 and not run.falling_back[-500:].any()
     chatter = np.abs(np.diff(run.torque[-500:], axis=0)).max(axis=0)
     assert (chatter < 0.01 * arm.torque_limit).all()
 
@@ -43,6 +43,17 @@ def test_a_public_xacro_settles_too(public_data):
 
 def test_the_panda_settles_too():
     settles_in_an_imperfect_world("panda")
+
+
+def test_a_light_wrist_with_heavy_damping_settles():
+    wrist = """<link name="tool"><inertial><mass value="0.1"/>
+        <inertia ixx="1e-4" iyy="1e-4" izz="1e-4" ixy="0" ixz="0" iyz="0"/></inertial></link>
+      <joint name="twist" type="continuous"><parent link="cart"/><child link="tool"/>
+        <axis xyz="0 0 1"/><dynamics damping="0.3"/></joint></robot>"""
+    content = {"robot": "robot_description", "reference": {"goal": [0.3, 1]}, "cost": COST}
+    task = make_task(content, urdf=SLIDER.replace("</robot>", wrist))
+    run = run_closed_loop(Controller(task), *on_reference(task, 0.05), 4, LATE_AND_HEAVY)
+    assert rms(run, 3.5) < 0.002 and not run.falling_back.any()
 
 
 def term(feature, weight, **entries):

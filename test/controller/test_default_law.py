@@ -70,7 +70,7 @@ def test_the_bellman_error_is_small_beside_the_running_cost(controller):
 
 def test_demonstrations_reveal_the_weights():
     controller = Controller(TASK, max_delay=0, excitation=Excitation(seed=3))
-    run = run_closed_loop(controller, np.array([1.8, 1.6]), np.zeros(2), 27)
+    run = run_closed_loop(controller, np.array([1.8, 1.6]), np.zeros(2), 29)
     motions = run.demonstrations()
     assert controller.finished and len(motions) == 10
     assert np.abs(run.disturbance[run.demonstration > 0]).max() < 1e-3
