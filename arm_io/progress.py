@@ -4,9 +4,11 @@ from typing import Any
 
 from tqdm import tqdm
 
+DELAY = 0.5
+
 
 def progress_bar(name: str, total: int, unit: str) -> Any:
-    """A bar on standard error that shows after half a second, and only in a terminal."""
+    """A bar on standard error that shows after `DELAY` seconds, and only in a terminal."""
     return tqdm(
-        desc=name, total=total, unit=unit, unit_scale=True, delay=0.5, leave=False, disable=None
+        desc=name, total=total, unit=unit, unit_scale=True, delay=DELAY, leave=False, disable=None
     )

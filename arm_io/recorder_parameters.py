@@ -7,8 +7,8 @@ PARAMETERS = (
     Parameter(
         "topics",
         "",
-        "Topics to record, separated by commas. By default, this package's topics in the node's "
-        "namespace.",
+        "Topics to record, separated by commas. By default all joint states and this package's "
+        "topics, in the node's namespace and below.",
     ),
     Parameter("extra_topics", "", "Topics to record besides those, such as a driver's states."),
     Parameter(

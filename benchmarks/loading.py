@@ -90,9 +90,9 @@ def _ours(path: Path) -> tuple[float, int, int]:
     logging.disable()
     task = panda_task()
     before = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-    start = time.perf_counter()
+    start = time.process_time()
     motions = read_motions(path, task)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     assert all(motion.effort is not None for motion in motions)
     peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
     return seconds, 1024 * int(peak) - before, array_bytes(motions)
@@ -100,12 +100,12 @@ def _ours(path: Path) -> tuple[float, int, int]:
 
 def _rosbags(path: Path) -> float:
     """Seconds to deserialise the joint states, keeping nothing."""
-    start = time.perf_counter()
+    start = time.process_time()
     with AnyReader([path]) as reader:
         wanted = [c for c in reader.connections if c.msgtype == JOINT_STATE]
         for connection, _, data in reader.messages(wanted):
             reader.deserialize(data, connection.msgtype)
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def _in_new_process(work: Callable[[Path], Any], path: Path) -> Any:

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="T",
-        help="a topic to record; repeat it for more (default: joint_states and this package's)",
+        help="a topic to record; repeat it for more (default: joint states and this package's)",
     )
     parser.add_argument("--namespace", default="/", metavar="NS", help="where relative topics are")
     parser.add_argument("--duration", metavar="S", help="seconds to record (default: until Ctrl-C)")

@@ -5,7 +5,7 @@ is parsed, and numpy takes the numbers out of all that match it.
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +16,9 @@ from arm_io.bags.storage import Block
 
 # A message's fields in order. A type is a numpy code, "f8[]", "string" or "names" (string[]).
 Definition = Sequence[tuple[str, str]]
-# Bounds the work of sorting out messages that each have a layout of their own.
+# Enough to spread the cost of parsing, and few enough if each has a layout of its own.
 BATCH = 2048
+SMALL_BLOCK_BYTES = 2**18
 # Serialisers leave spare bytes at the end, some for each empty array.
 MOST_PADDING = 32
 
@@ -65,11 +66,23 @@ def decode(
         left = np.delete(left, alike)
 
 
-def batches(block: Block) -> Iterator[Block]:
-    """A block in parts of at most `BATCH` messages."""
-    for first in range(0, len(block.offsets), BATCH):
-        part = slice(first, first + BATCH)
-        yield Block(block.buffer, block.offsets[part], block.sizes[part], block.received[part])
+def batches(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The same messages in blocks of about `BATCH`: large blocks split, and small ones merged."""
+    messages: list[bytes] = []
+    received: list[int] = []
+    for block in blocks:
+        small = len(block.offsets) < BATCH // 4 and block.sizes.sum() < SMALL_BLOCK_BYTES
+        if small:
+            messages += block.messages()
+            received += block.received.tolist()
+        if messages and (not small or len(messages) >= BATCH // 2):
+            yield Block.of(messages, received)
+            messages, received = [], []
+        for first in range(0, 0 if small else len(block.offsets), BATCH):
+            part = slice(first, first + BATCH)
+            yield Block(block.buffer, block.offsets[part], block.sizes[part], block.received[part])
+    if messages:
+        yield Block.of(messages, received)
 
 
 class _Parser:

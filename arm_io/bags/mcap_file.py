@@ -21,6 +21,7 @@ from arm_io.bags.storage import Block, Storage, read_at
 WINDOW = 2**20
 _RECORD = struct.Struct("<BQ")
 _CHUNK = struct.Struct("<QQQII")  # start, end, size, checksum, length of the compression's name
+_LONGEST_NAME = 16
 _MESSAGE = np.dtype(
     [
         ("opcode", "u1"),
@@ -111,18 +112,20 @@ class McapFile(Storage):
         if opcode != Opcode.CHUNK:
             buffer = read_at(file, position, max(WINDOW, _RECORD.size + length))
             return buffer, *_walk(buffer)
-        buffer = self._unpack(read_at(file, position + _RECORD.size, length), length)
+        buffer = self._unpack(file, position + _RECORD.size, length)
         return buffer, *_walk(buffer)[:2], 0
 
-    def _unpack(self, chunk: bytes, length: int) -> bytes:
-        if len(chunk) < _CHUNK.size + 16:
+    def _unpack(self, file: BinaryIO, start: int, length: int) -> bytes:
+        head = read_at(file, start, _CHUNK.size + _LONGEST_NAME)
+        if len(head) < _CHUNK.size + _LONGEST_NAME:
             return b""
-        _, _, size, checksum, name_length = _CHUNK.unpack_from(chunk)
+        _, _, size, checksum, name_length = _CHUNK.unpack_from(head)
         name_end = _CHUNK.size + name_length
-        compression = chunk[_CHUNK.size : name_end].decode(errors="replace")
-        content = decompress(chunk[name_end + 8 :], compression, size)
+        compression = head[_CHUNK.size : name_end].decode(errors="replace")
+        data = read_at(file, start + name_end + 8, length - name_end - 8)
+        content = decompress(data, compression, size)
         intact = len(content) == size and (not checksum or zlib.crc32(content) == checksum)
-        if len(chunk) == length and not intact:
+        if len(data) == length - name_end - 8 and not intact:
             self._note_damage()
             return b""
         return content

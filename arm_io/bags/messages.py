@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from arm_io.bags.layout import Definition, batches, decode
+from arm_io.bags.layout import Definition, decode
 from arm_io.bags.storage import Block
 from arm_io.joint_log import CHANNELS, check_size
 from arm_io.notes import Notes
@@ -70,27 +70,25 @@ def read_streams(
 ) -> list[Stream]:
     """Decode blocks, each with whether it is of ROS 1. Given `joints`, keep only those."""
     streams: dict[Any, Stream] = {}
-    for whole, ros1 in blocks:
-        for block in batches(whole):
-            found: dict[Stream, list[tuple[Any, dict[str, Any]]]] = {}
-            for layout, which, numbers in decode(block, DEFINITIONS[kind, ros1], ros1):
-                if layout is None or len(set(layout.names)) < len(layout.names):
-                    notes.add(f"messages that are no valid {kind} left out: {{count}}", len(which))
-                    continue
-                names = layout.names
-                arrays = [n for n in numbers.dtype.names if numbers.dtype[n].shape == (len(names),)]
-                kept = tuple(joint for joint in joints or names if joint in names)
-                stream = streams.setdefault((frozenset(names), *arrays), Stream(kept))
-                columns = [names.index(joint) for joint in stream.joints]
-                rows = {name: numbers[name][:, columns] for name in arrays}
-                rows |= {
-                    n: numbers[n] for n in ("tick", "time", "demonstration") if kind == TRACKING
-                }
-                rows["stamp"] = numbers["sec"] + numbers["nanosec"] / 1e9
-                rows["received"] = block.received[which] / 1e9
-                found.setdefault(stream, []).append((which, rows))
-            for stream, parts in found.items():
-                stream.append(_in_file_order(parts), expected)
+    for block, ros1 in blocks:
+        found: dict[Stream, list[tuple[Any, dict[str, Any]]]] = {}
+        for layout, which, numbers in decode(block, DEFINITIONS[kind, ros1], ros1):
+            if layout is None or len(set(layout.names)) < len(layout.names):
+                notes.add(f"messages that are no valid {kind} left out: {{count}}", len(which))
+                continue
+            names = layout.names
+            arrays = [n for n in numbers.dtype.names if numbers.dtype[n].shape == (len(names),)]
+            kept = tuple(joint for joint in joints or names if joint in names)
+            stream = streams.setdefault((frozenset(names), *arrays), Stream(kept))
+            columns = [names.index(joint) for joint in stream.joints]
+            rows = {name: numbers[name][:, columns] for name in arrays}
+            if kind == TRACKING:
+                rows |= {name: numbers[name] for name in ("tick", "time", "demonstration")}
+            rows["stamp"] = numbers["sec"] + numbers["nanosec"] / 1e9
+            rows["received"] = block.received[which] / 1e9
+            found.setdefault(stream, []).append((which, rows))
+        for stream, parts in found.items():
+            stream.append(_in_file_order(parts), expected)
     for stream in streams.values():
         stream.trim()
     return list(streams.values())

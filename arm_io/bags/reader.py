@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from arm_io.bags.compression import ZSTD_MAGIC, decompress, pieces
+from arm_io.bags.layout import batches
 from arm_io.bags.mcap_file import McapFile
 from arm_io.bags.messages import Stream, read_streams
 from arm_io.bags.ros1_file import Ros1File
@@ -27,7 +28,7 @@ from arm_model.errors import InputError
 
 FORMATS = (McapFile, SqliteFile, Ros1File)
 FILE_NAME = re.compile(r".*\.(mcap|db3|bag)(\.zstd?|\.active)?")
-MAX_MESSAGE_BYTES = 2**24
+MAX_MESSAGE_BYTES = 2**20
 # A publisher that first speaks after this many messages is no source of the task's joints.
 FIRST_MESSAGES = 50_000
 
@@ -110,10 +111,9 @@ class Bag(Source):
 
     def _blocks(self, topic: str) -> Iterator[tuple[Block, bool]]:
         for storage in self._storages:
-            for block in storage.blocks(topic, self.topics[topic].type):
+            for block in batches(storage.blocks(topic, self.topics[topic].type)):
                 if not storage.ros1 and block.message(0).startswith(ZSTD_MAGIC):
-                    packed = (block.message(index) for index in range(len(block.offsets)))
-                    plain = [decompress(data, "zstd", MAX_MESSAGE_BYTES) for data in packed]
+                    plain = [decompress(x, "zstd", MAX_MESSAGE_BYTES) for x in block.messages()]
                     block = Block.of(plain, block.received)
                 yield block, storage.ros1
 

@@ -37,6 +37,11 @@ class Block:
             b"".join(messages), np.cumsum(sizes) - sizes, sizes, np.array(received, np.int64)
         )
 
+    def messages(self) -> list[bytes]:
+        """Each message's bytes."""
+        spans = zip(self.offsets.tolist(), (self.offsets + self.sizes).tolist(), strict=True)
+        return [self.buffer[start:end] for start, end in spans]
+
     def message(self, index: int) -> bytes:
         """One message's bytes."""
         return self.buffer[self.offsets[index] : self.offsets[index] + self.sizes[index]]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from arm_io.cleaning.signals import block_means, noise_level
+from arm_io.cleaning.signals import block_means, noise_level, rms
 from arm_io.joint_log import JointLog, any_in_row
 from arm_io.notes import Notes
 from arm_model.arrays import Array
@@ -58,7 +58,7 @@ def rate_over_velocity(logs: Sequence[JointLog]) -> Array:
         claimed.append(mean_velocity * size * log.step)
         moved.append(np.diff(log.position[::size], axis=0))
     change, claim = np.concatenate(moved), np.concatenate(claimed)
-    telling = np.sqrt(np.mean(change**2, axis=0)) > np.maximum(5 * noise, 1e-3)
+    telling = rms(change) > np.maximum(5 * noise, 1e-3)
     overlap = np.sum(change * claim, axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(telling, np.sum(change**2, axis=0) / overlap, np.nan)

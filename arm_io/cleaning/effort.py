@@ -1,82 +1,26 @@
-"""Whether recorded effort is the torque that the arm's dynamics call for."""
+"""Whether recorded effort is joint torque."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from arm_io.cleaning.channels import drop_channel
-from arm_io.cleaning.signals import block_means, noise_level
-from arm_io.joint_log import JointLog
+from arm_io.cleaning.signals import rms
+from arm_io.cleaning.torques import Comparison, compare, effort_lags
+from arm_io.joint_log import JointLog, Mask
 from arm_io.notes import Notes
-from arm_model import batch
 from arm_model.arm import Arm
-from arm_model.arrays import Array
 
-# Torques are compared as means over about this many seconds, in which noise averages out.
-AVERAGING_TIME = 0.3
+# Misses, as shares of the needed torque: none to speak of, worth a note, and beyond any model.
+SMALL_MISS, NOTABLE_MISS, HUGE_MISS = 0.03, 0.15, 0.6
+# A cause explains a miss if it leaves less than this share of it.
+EXPLAINED = 0.3
 # A factor inside these bounds may as well be a wrong mass. Fitting without the effort would then
 # hide the fault and give wrong weights, so the effort stays and the fit shows the misfit.
 PLAUSIBLE_FACTORS = (0.3, 3.3)
-
-
-class Scheme(NamedTuple):
-    """Where an integrator takes its dynamics, in steps from a row.
-
-    Attributes:
-        state: That of the state, where velocities are measured.
-        position: That of the position, where accelerations are second differences of positions.
-        torque: That of the torque, likewise.
-    """
-
-    state: float
-    position: float
-    torque: float
-
-
-# RK4, Euler and semi-implicit Euler.
-SCHEMES = (Scheme(0.5, 1.0, 0.5), Scheme(0.0, 0.0, 0.0), Scheme(0.0, 1.0, 1.0))
-
-
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    """Averaged torques, (N, n): recorded, needed by the dynamics, and needed against gravity.
-
-    Attributes:
-        noise: (n,) what noise alone puts between the first two.
-    """
-
-    recorded: Array
-    needed: Array
-    gravity: Array
-    noise: Array
-
-    @property
-    def factors(self) -> Array:
-        """For each joint, the factor on the needed torque that comes nearest to the recorded."""
-        overlap = np.mean(self.recorded * self.needed, axis=0)
-        factors: Array = overlap / np.maximum(_rms(self.needed) ** 2, 1e-300)
-        return factors
-
-    def miss(self, expected: Array, noise: float = 2.0) -> float:
-        """How far the recorded torque is from `expected`, less `noise` levels, over the needed."""
-        excess = np.maximum(_rms(self.recorded - expected) - noise * self.noise, 0)
-        size = np.linalg.norm(_rms(self.needed)) + np.linalg.norm(self.noise)
-        return float(np.linalg.norm(excess) / max(float(size), 1e-9))
-
-
-def compare(logs: Sequence[JointLog], arm: Arm) -> Comparison | None:
-    """Set evenly spaced logs against inverse dynamics, under the integrator that suits them."""
-    logs = [log for log in logs if log.effort is not None and len(log) > 4]
-    if not logs:
-        return None
-    options = []
-    for scheme in SCHEMES:
-        parts = [_averaged(log, arm, scheme) for log in logs]
-        recorded, needed, gravity, noise = (np.vstack(x) for x in zip(*parts, strict=True))
-        options.append(Comparison(recorded, needed, gravity, noise.max(axis=0)))
-    return min(options, key=lambda c: float(np.sum((c.recorded - c.factors * c.needed) ** 2)))
+# Wrong masses rarely give neighbouring joints factors further apart than this.
+PLAUSIBLE_SPREAD = 2.2
 
 
 def checked_effort(
@@ -92,98 +36,54 @@ def checked_effort(
     if cause := _fault(comparison, arm):
         notes.add(f"the effort {cause}; it is not used")
         return drop_channel(logs, "effort")
-    if _lags(sample, arm):
+    if effort_lags(sample, arm):
         notes.add("each effort is that of the step before its row, and was moved up by one row")
         return [_advanced(log) for log in logs]
-    if (miss := comparison.miss(comparison.needed)) > 0.15:
+    if (miss := comparison.miss(comparison.needed)) > NOTABLE_MISS:
         notes.add(
             f"the effort is {miss:.0%} off the torque that the URDF's dynamics need; check the "
-            "masses and friction, and that the effort is joint torque rather than motor current"
+            "masses and friction, or, if it is motor current, learn with --no-effort"
         )
     return list(logs)
 
 
-def _fault(c: Comparison, arm: Arm) -> str | None:
-    size = _rms(c.needed)
-    telling = size > np.maximum(4 * c.noise, max(0.02 * size.max(), 1e-6))
-    silent = ~c.recorded.any(axis=0)
+def _fault(torques: Comparison, arm: Arm) -> str | None:
+    size = rms(torques.needed)
+    loaded = size > np.maximum(4 * torques.noise, max(0.02 * size.max(), 1e-6))
+    silent = ~torques.recorded.any(axis=0)
     if silent.all() and size.any():
         return "is zero throughout"
-    if (silent & telling).any():
-        return f"of joint '{arm.joints[np.argmax(silent & telling)]}' is zero throughout"
-    if (miss := c.miss(c.needed)) < 0.03 or not telling.any():
-        return None
-    factors = np.where(telling, c.factors, 1.0)
-    scaled = c.miss(factors * c.needed)
-    if c.miss(c.needed - c.gravity) < 0.3 * miss and (
-        np.linalg.norm(c.recorded - c.needed + c.gravity)
-        <= 2 * np.linalg.norm(c.recorded - factors * c.needed)
-    ):
-        return "lacks the torque against gravity, as on robots that add it by themselves"
-    seen = factors[telling]
-    implausible = seen.min() < PLAUSIBLE_FACTORS[0] or seen.max() > PLAUSIBLE_FACTORS[1]
-    by_joint = seen.max() > 2.2 * seen.min() and c.miss(factors * c.needed, noise=0) < 0.05 * miss
-    if (implausible and scaled < 0.3 * miss) or by_joint:
-        listed = ", ".join(f"{factor:.3g}" for factor in seen)
-        return f"is the needed torque times {listed}, like a motor current or another unit"
-    energy = np.sum(c.recorded**2) * np.sum(c.needed**2)
-    if miss > 0.6 and np.sum(c.recorded * c.needed) < 0.5 * np.sqrt(energy):
-        return "bears no relation to the torque that the URDF's dynamics need"
+    if (silent & loaded).any():
+        return f"of joint '{arm.joints[np.argmax(silent & loaded)]}' is zero throughout"
+    if loaded.any() and torques.miss(torques.needed) > SMALL_MISS:
+        return _cause(torques, loaded)
     return None
 
 
-def _averaged(log: JointLog, arm: Arm, scheme: Scheme) -> tuple[Array, Array, Array, Array]:
-    """The fields of a `Comparison`, for one log."""
-    assert log.effort is not None
-    size = int(np.clip(0.025 / log.step, 1, len(log) // 5))
-    step = size * log.step
-    q = block_means(log.position, size)
-    held = log.effort[:-1]
-    recorded = block_means(held[size // 2 :], size)
-    if log.velocity is None:
-        v = np.diff(q, axis=0) / step
-        q, recorded = _between(q, scheme.position), _between(recorded, scheme.torque)
-        jitter, order = noise_level(log.position) / step**2, 2
-    else:
-        q, v = _between(q, scheme.state), block_means(log.velocity, size)
-        jitter, order = noise_level(log.velocity) / step, 1
-    v, a = _between(v, scheme.state), np.diff(v, axis=0) / step
-    q, v, a, recorded = (x[: min(len(a), len(recorded))] for x in (q, v, a, recorded))
-    window = np.hanning(int(np.clip(AVERAGING_TIME / step, 1, len(a) // 3 + 1)) + 2)[1:-1]
-    window /= window.sum()
-    gain = np.linalg.norm(np.diff(np.pad(window, order), n=order))
-    noise = np.abs(arm.mass_matrix(q[len(q) // 2])) @ jitter * gain
-    noise += noise_level(held) * np.linalg.norm(window)
-    torques = (recorded, batch.torques(arm, q, v, a), batch.torques(arm, q, 0 * v, 0 * a))
-    view = np.lib.stride_tricks.sliding_window_view
-    u, needed, gravity = (view(x, len(window), axis=0) @ window for x in torques)
-    return u, needed, gravity, noise / np.sqrt(size)
+def _cause(torques: Comparison, loaded: Mask) -> str | None:
+    """What the effort is instead of joint torque, judged by the `loaded` joints."""
+    recorded, needed = torques.recorded, torques.needed
+    miss = torques.miss(needed)
+    weightless = needed - torques.gravity
+    scaled = np.where(loaded, torques.factors, 1.0) * needed
+    rivals = np.linalg.norm(recorded - weightless) <= 2 * np.linalg.norm(recorded - scaled)
+    if torques.miss(weightless) < EXPLAINED * miss and rivals:
+        return "lacks the torque against gravity, as on robots that add it by themselves"
 
+    factors = torques.factors[loaded]
+    implausible = factors.min() < PLAUSIBLE_FACTORS[0] or factors.max() > PLAUSIBLE_FACTORS[1]
+    spread = factors.max() > PLAUSIBLE_SPREAD * factors.min()
+    exact = torques.miss(scaled, noise=0) < 0.05 * miss
+    if (implausible and torques.miss(scaled) < EXPLAINED * miss) or (spread and exact):
+        listed = ", ".join(f"{factor:.3g}" for factor in factors)
+        return f"is the needed torque times {listed}, like a motor current or another unit"
 
-def _lags(logs: Sequence[JointLog], arm: Arm) -> bool:
-    """Whether each row has the torque that led to it, as drivers and simulators report it."""
-    log = max(logs, key=len).rows(slice(0, 2000))
-    if log.velocity is None or log.effort is None or len(log) < 8:
-        return False
-    q, v = log.position, log.velocity
-    a = np.diff(v, axis=0) / log.step
-    misses = np.empty((2, 2))
-    for row, share in zip(misses, (0.0, 0.5), strict=True):
-        needed = batch.torques(arm, _between(q, share), _between(v, share), a)[:-1]
-        row[:] = [np.abs(needed - u).mean() for u in (log.effort[:-2], log.effort[1:-1])]
-    on_time, late = misses.min(axis=0)
-    return bool(late < 0.2 * on_time and on_time > 1e-9)
+    aligned = np.sum(recorded * needed) >= 0.5 * np.linalg.norm(recorded) * np.linalg.norm(needed)
+    if miss > HUGE_MISS and not aligned:
+        return "bears no relation to the torque that the URDF's dynamics need"
+    return None
 
 
 def _advanced(log: JointLog) -> JointLog:
     assert log.effort is not None
     return replace(log.rows(slice(0, -1)), effort=log.effort[1:])
-
-
-def _between(values: Array, share: float) -> Array:
-    return values[:-1] + share * np.diff(values, axis=0)
-
-
-def _rms(values: Array) -> Array:
-    level: Array = np.sqrt(np.mean(values**2, axis=0))
-    return level

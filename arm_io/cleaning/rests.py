@@ -15,7 +15,7 @@ from arm_model.motion import Motion
 SHORTEST_REST = 0.5
 # At either end of a motion, positions that do not change at all are a rest sooner.
 SHORTEST_FREEZE = 0.2
-# The most that a joint at rest drifts in that time, noise aside, in rad or m.
+# The most that a joint at rest drifts in `SHORTEST_REST`, noise aside, in rad or m.
 LARGEST_DRIFT = 2e-3
 # A single move keeps the tail in which it settles, up to this many seconds.
 LONGEST_TAIL = 60.0
@@ -78,11 +78,10 @@ class _Blocks:
         resting = np.zeros(len(self.means), dtype=bool)
         for still in runs((self.drift <= tolerance).all(axis=1)):
             resting[still.start : still.stop + self.width - 1] = True
+        fewest = max(SHORTEST_FREEZE / self.duration - 1e-6, 2)
         for frozen in runs(~np.diff(self.means, axis=0).any(axis=1)):
             at_an_end = frozen.start == 0 or frozen.stop == len(self.means) - 1
-            if at_an_end and frozen.stop - frozen.start >= max(
-                SHORTEST_FREEZE / self.duration - 1e-6, 2
-            ):
+            if at_an_end and frozen.stop - frozen.start >= fewest:
                 resting[frozen.start : frozen.stop + 1] = True
 
         def goes_somewhere(move: slice) -> bool:

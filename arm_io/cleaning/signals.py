@@ -60,3 +60,9 @@ def jumps(values: Array, least: Array, reach: int) -> NDArray[np.intp]:
         if not rows.size:
             break
     return rows + 1
+
+
+def rms(values: Array) -> Array:
+    """Each column's root mean square."""
+    level: Array = np.sqrt(np.mean(values**2, axis=0))
+    return level

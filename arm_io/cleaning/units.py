@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from arm_io.cleaning.channels import drop_channel, rate_over_velocity
-from arm_io.cleaning.effort import compare
+from arm_io.cleaning.torques import compare
 from arm_io.joint_log import DEGREE, JointLog, Mask
 from arm_io.notes import Notes
 from arm_model.arm import Arm
@@ -17,6 +17,8 @@ from arm_model.references import Reference
 
 # Arms rarely wind a joint further than this, and in degrees they nearly always pass it.
 TWO_TURNS = 4 * math.pi
+# Each test gives its reason for degrees, or this, or None if it cannot tell.
+_RADIANS = "radians"
 
 
 def in_radians(
@@ -87,9 +89,6 @@ def note_limits(log: JointLog, arm: Arm, notes: Notes) -> None:
             f"joint '{arm.joints[excess.argmax()]}' passes its limits in the URDF; "
             "check that the URDF, the joint's zero and the unit are the recording's"
         )
-
-
-_RADIANS = "radians"
 
 
 def _by_limits(position: Array, scale: Array, arm: Arm) -> str | None:

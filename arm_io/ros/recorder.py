@@ -1,6 +1,5 @@
 """The recorder node: `python -m arm_io.ros.recorder --ros-args -p out:=FOLDER`."""
 
-import re
 import sys
 import time
 from collections.abc import Sequence
@@ -99,10 +98,8 @@ class RecorderNode(Node, process.Stoppable):
             )
 
     def _discover(self, heard: set[str]) -> None:
-        agents = re.escape(self.get_namespace().rstrip("/")) + r"/agent_\d+/\w+"
         for topic, kinds in self.get_topic_names_and_types():
-            wanted = topic in self._asked or (self._ours and re.fullmatch(agents, topic))
-            if wanted and topic not in self._taps:
+            if topic not in self._taps and self._is_wanted(topic, kinds[0]):
                 self._tap(topic, kinds[0])
         for topic, tap in self._taps.items():
             everyone = self.get_publishers_info_by_topic(topic)
@@ -117,6 +114,13 @@ class RecorderNode(Node, process.Stoppable):
                 self._met[topic] = met
                 self._recorder.found(describe(topic, tap.kind, publishers), max(len(met), 1))
 
+    def _is_wanted(self, topic: str, kind: str) -> bool:
+        inside = topic.startswith(self.get_namespace().rstrip("/") + "/")
+        ours = kind in (JOINT_STATE, *AGENT_TYPES.values()) or any(
+            topic.endswith(f"/{name}") and kind == known for name, known in KNOWN_TYPES.items()
+        )
+        return topic in self._asked or (self._ours and inside and ours)
+
     def _tap(self, topic: str, kind: str) -> Tap | None:
         try:
             self._taps[topic] = Tap(self._listener, topic, kind)
@@ -125,7 +129,8 @@ class RecorderNode(Node, process.Stoppable):
         return self._taps.get(topic)
 
     def _finish(self) -> None:
-        for topic in self._asked:
+        expected = self._asked if self._asked or self._met else self._resolved(topics.JOINT_STATES)
+        for topic in expected:
             if topic not in self._met:
                 self._recorder.cannot_record(topic, "nothing published it")
         self._recorder.close()

@@ -1,8 +1,10 @@
 """Bags in all their forms, written by other libraries or by other people."""
 
 import json
+import re
 import shutil
 import struct
+import sys
 import tracemalloc
 from contextlib import suppress
 from dataclasses import replace
@@ -26,7 +28,7 @@ from sample_recordings import (
 )
 
 from arm_cli.main import main
-from arm_io import joint_log
+from arm_io import joint_log, progress
 from arm_io.bags import layout, mcap_file
 from arm_io.bags.messages import read_streams
 from arm_io.bags.storage import Block
@@ -214,6 +216,15 @@ def test_loading_needs_less_than_three_times_the_arrays(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3 * loading.array_bytes(motions)
+
+
+def test_a_terminal_gets_a_progress_bar(read, motion, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "DELAY", 0)
+    read(joint_states(motion))
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    read(joint_states(motion))
+    assert re.search(r"/joint_states: +0%.*/301", capsys.readouterr().err)
 
 
 def test_a_recording_over_the_limit_is_refused(read, motion, monkeypatch):

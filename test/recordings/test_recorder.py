@@ -197,6 +197,19 @@ def test_a_killed_recorder_loses_at_most_its_last_second(rig):
 
 
 @pytest.mark.ros
+def test_by_default_it_finds_a_driver_s_states_and_leaves_other_topics_alone(rig):
+    from std_msgs.msg import String
+
+    other = rig.node.create_publisher(String, "chatter", 1)
+    publisher = rig.node.create_publisher(type(state(0)), "franka/measured", 10)
+    rig.record()
+    rig.publish_until_recorded(publisher, "franka/measured", state(0))
+    assert not other.get_subscription_count()
+    rig.stop()
+    assert list(deserialised(rig.bag)) == ["measured"]
+
+
+@pytest.mark.ros
 def test_each_publisher_s_qos_is_matched(rig):
     from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
     from std_msgs.msg import String

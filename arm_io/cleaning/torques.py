@@ -1,0 +1,123 @@
+"""Recorded torques beside those that the arm's dynamics call for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from arm_io.cleaning.signals import block_means, noise_level, rms
+from arm_io.joint_log import JointLog
+from arm_model import batch
+from arm_model.arm import Arm
+from arm_model.arrays import Array
+
+# Samples are averaged over this many seconds before they are differentiated.
+BLOCK_TIME = 0.025
+# Torques are compared as means over about this many seconds, in which noise averages out.
+AVERAGING_TIME = 0.3
+
+
+class Scheme(NamedTuple):
+    """Where an integrator takes its dynamics, in steps from a row.
+
+    Attributes:
+        state: That of the state, where velocities are measured.
+        position: That of the position, where accelerations are second differences of positions.
+        torque: That of the torque, likewise.
+    """
+
+    state: float
+    position: float
+    torque: float
+
+
+# RK4, Euler and semi-implicit Euler.
+SCHEMES = (Scheme(0.5, 1.0, 0.5), Scheme(0.0, 0.0, 0.0), Scheme(0.0, 1.0, 1.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Averaged torques, (N, n): recorded, needed by the dynamics, and needed against gravity.
+
+    Attributes:
+        noise: (n,) what noise alone puts between the first two.
+    """
+
+    recorded: Array
+    needed: Array
+    gravity: Array
+    noise: Array
+
+    @property
+    def factors(self) -> Array:
+        """For each joint, the factor on the needed torque that comes nearest to the recorded."""
+        overlap = np.mean(self.recorded * self.needed, axis=0)
+        factors: Array = overlap / np.maximum(rms(self.needed) ** 2, 1e-300)
+        return factors
+
+    def miss(self, expected: Array, noise: float = 2.0) -> float:
+        """How far the recorded torque is from `expected`, less `noise` levels, over the needed."""
+        excess = np.maximum(rms(self.recorded - expected) - noise * self.noise, 0)
+        size = np.linalg.norm(rms(self.needed)) + np.linalg.norm(self.noise)
+        return float(np.linalg.norm(excess) / max(float(size), 1e-9))
+
+
+def compare(logs: Sequence[JointLog], arm: Arm) -> Comparison | None:
+    """Set evenly spaced logs against inverse dynamics, under the integrator that suits them."""
+    logs = [log for log in logs if log.effort is not None and len(log) > 4]
+    if not logs:
+        return None
+    options = []
+    for scheme in SCHEMES:
+        parts = [_averaged(log, arm, scheme) for log in logs]
+        recorded, needed, gravity, noise = (np.vstack(x) for x in zip(*parts, strict=True))
+        options.append(Comparison(recorded, needed, gravity, noise.max(axis=0)))
+    return min(options, key=lambda c: float(np.sum((c.recorded - c.factors * c.needed) ** 2)))
+
+
+def effort_lags(logs: Sequence[JointLog], arm: Arm) -> bool:
+    """Whether each row has the torque that led to it, as drivers and simulators report it."""
+    log = max(logs, key=len).rows(slice(0, 2000))
+    if log.velocity is None or log.effort is None or len(log) < 8:
+        return False
+    q, v = log.position, log.velocity
+    a = np.diff(v, axis=0) / log.step
+    misses = np.empty((2, 2))
+    for row, share in zip(misses, (0.0, 0.5), strict=True):
+        needed = batch.torques(arm, _between(q, share), _between(v, share), a)[:-1]
+        row[:] = [np.abs(needed - u).mean() for u in (log.effort[:-2], log.effort[1:-1])]
+    on_time, late = misses.min(axis=0)
+    return bool(late < 0.2 * on_time and on_time > 1e-9)
+
+
+def _averaged(log: JointLog, arm: Arm, scheme: Scheme) -> tuple[Array, Array, Array, Array]:
+    """The fields of a `Comparison`, for one log."""
+    assert log.effort is not None
+    size = int(np.clip(BLOCK_TIME / log.step, 1, len(log) // 5))
+    step = size * log.step
+    q = block_means(log.position, size)
+    held = log.effort[:-1]
+    recorded = block_means(held[size // 2 :], size)
+    if log.velocity is None:
+        v = np.diff(q, axis=0) / step
+        q, recorded = _between(q, scheme.position), _between(recorded, scheme.torque)
+        jitter, order = noise_level(log.position) / step**2, 2
+    else:
+        q, v = _between(q, scheme.state), block_means(log.velocity, size)
+        jitter, order = noise_level(log.velocity) / step, 1
+    v, a = _between(v, scheme.state), np.diff(v, axis=0) / step
+    q, v, a, recorded = (x[: min(len(a), len(recorded))] for x in (q, v, a, recorded))
+    window = np.hanning(int(np.clip(AVERAGING_TIME / step, 1, len(a) // 3 + 1)) + 2)[1:-1]
+    window /= window.sum()
+    gain = np.linalg.norm(np.diff(np.pad(window, order), n=order))
+    noise = np.abs(arm.mass_matrix(q[len(q) // 2])) @ jitter * gain
+    noise += noise_level(held) * np.linalg.norm(window)
+    torques = (recorded, batch.torques(arm, q, v, a), batch.torques(arm, q, 0 * v, 0 * a))
+    u, needed, gravity = (sliding_window_view(x, len(window), axis=0) @ window for x in torques)
+    return u, needed, gravity, noise / np.sqrt(size)
+
+
+def _between(values: Array, share: float) -> Array:
+    return values[:-1] + share * np.diff(values, axis=0)
