@@ -148,7 +148,8 @@ class Controller:
             self._observer.update(*self._unobserved)
             self._unobserved = None
             self.law.work(time)
-            if not self._exciter.finished and detour is None and self._error is not None:
+            waiting = self._exciter.finished or detour or (self._used_law and self.law.probing)
+            if not waiting and self._error is not None:
                 self._detour = self._exciter.displacement(self._time, self._error, self.reference)
         if self._detour is not None and time >= self._detour.arrival:
             self._detour = None

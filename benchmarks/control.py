@@ -9,6 +9,7 @@ import statistics
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from benchmarks.control_tasks import large_starts, recovery_errors, tracking_tas
 TICK = 0.002
 # Seconds in which each arm's errors die away.
 DURATIONS = {"two_link_horizontal": 14.0, "two_link": 7.0, "ur5": 6.0, "panda": 5.0}
-HORIZONS = (1.0, 2.0, 3.0)
+HORIZONS = (0.25, 0.5, 1.0, 1.5, 2.0, 3.0)
 STARTS = 6
 
 
@@ -105,31 +106,31 @@ def compare(robot):
 
     ratios = [motion_cost(task, motion) for motion in ours] / optima
     name = f"default law, trained in {training:.0f} s"
-    yield robot, name, f"{ratios.mean():.4f}", f"{1e6 * tick_seconds(controller, ours[0]):.0f}", ""
+    yield name, f"{ratios.mean():.4f}", f"{1e6 * tick_seconds(controller, ours[0]):.0f}", ""
     best = min((1, 1.5, 2, 3, 4), key=lambda f: ratio(lambda: computed_torque(task, f), 1))
     tuned = ratio(lambda: computed_torque(task, best))
-    yield robot, f"computed torque, tuned to {best:g} rad/s", f"{tuned:.4f}", "", ""
+    yield f"computed torque, tuned to {best:g} rad/s", f"{tuned:.4f}", "", ""
     linear = ratio(lambda: lqr(task, controller.law.policy.schedule))
-    yield robot, "time-varying LQR", f"{linear:.4f}", "", ""
+    yield "time-varying LQR", f"{linear:.4f}", "", ""
     if task.arm.dof == 2:
         paper = trained_paper_law(task)
         cost = "diverges" if paper.divergence else f"{ratio(lambda: restarted(paper)):.4f}"
-        yield robot, "the paper's law", cost, "", ""
+        yield "the paper's law", cost, "", ""
     for horizon in HORIZONS if robot in ("two_link", "ur5") else ():
-        mpc = Mpc(task, horizon, duration)
+        mpc = Mpc(task, controller.law.policy.schedule, horizon, duration)
         cost, seconds = ratio(mpc.policy, 2), statistics.median(mpc.seconds)
         factor = seconds / tick_seconds(controller, ours[0])
         name = (
             f"MPC, {horizon:g} s, on two starts where the default law has {ratios[:2].mean():.4f}"
         )
-        yield robot, name, f"{cost:.4f}", f"{1e6 * seconds:.0f}", f"{factor:.0f}"
-        if cost <= ratios[:2].mean() + 0.005:
+        yield name, f"{cost:.4f}", f"{1e6 * seconds:.0f}", f"{factor:.0f}"
+        if cost <= ratios[:2].mean() + 0.002:
             break
 
 
-def cost_and_speed(robots):
-    header = ("Arm", "Controller", "Mean cost over the optimum", "µs a tick", "Times our tick")
-    print_table("Cost and speed", header, (row for robot in robots for row in compare(robot)))
+def cost_and_speed(robot):
+    header = ("Controller", "Mean cost over the optimum", "µs a tick", "Times our tick")
+    print_table(f"Cost and speed: {robot}", header, compare(robot))
 
 
 def imperfect_world(robot):
@@ -200,9 +201,7 @@ def unexcited_hour():
 
 
 SECTIONS = {
-    "two_joints": lambda: cost_and_speed(("two_link_horizontal", "two_link")),
-    "ur5": lambda: cost_and_speed(("ur5",)),
-    "panda": lambda: cost_and_speed(("panda",)),
+    **{robot: partial(cost_and_speed, robot) for robot in DURATIONS},
     "robustness": robustness,
     "accuracy": accuracy,
     "hour": unexcited_hour,

@@ -83,16 +83,27 @@ def optimal_motion(task: Task, guess: Motion) -> Motion:
 class Mpc:
     """One warm-started iteration for each node, on Euler steps: the cheapest form of MPC.
 
+    Its terminal cost is the Riccati value, which makes short horizons as good as they can be.
     Its first solve runs to convergence, and only the solver's iteration is timed. Between nodes it
     applies the solver's feedback gain at the plant's rate.
     """
 
-    def __init__(self, task: Task, horizon: float, duration: float) -> None:
+    def __init__(self, task: Task, schedule, horizon: float, duration: float) -> None:
         self.count = round(horizon / NODE)
         total = self.count + round(duration / NODE) + 2
         self.nodes, self.torques = node_models(task, total, NODE, accurate=False)
-        self.task = task
+        self.task, self.schedule = task, schedule
         self.seconds: list[float] = []
+
+    def _terminal(self, node: int):
+        n, end = self.task.arm.dof, np.array([NODE * (node + self.count)])
+        value = self.schedule.knots.rows(self.schedule.value, end)[0]
+        curvature = self.task.cost.weights.max() * (value + value.T)
+        slope = -curvature @ np.hstack(self.task.reference.at(end)[:2])[0]
+        none, zero = np.zeros((2 * n, n)), np.zeros(2 * n)
+        return crocoddyl.ActionModelLQR(
+            np.eye(2 * n), none, curvature, np.eye(n), none, zero, slope, zero[:n]
+        )
 
     def policy(self):
         """A function of (time, q, v) for one run from time 0."""
@@ -103,12 +114,13 @@ class Mpc:
             node, state = int(time / NODE + 1e-6), np.concatenate([q, v])
             if solver is None:
                 solver = _solver(state, self.nodes[: self.count + 1])
+                solver.problem.terminalModel = self._terminal(0)
                 guess = np.hstack(self.task.reference.at(NODE * np.arange(self.count + 1))[:2])
                 solver.solve(list(guess), list(self.torques[: self.count]), 100)
             elif node > done:
                 states, controls = solver.xs.tolist(), solver.us.tolist()
                 solver.problem.circularAppend(self.nodes[node + self.count - 1])
-                solver.problem.x0 = state
+                solver.problem.x0, solver.problem.terminalModel = state, self._terminal(node)
                 states = [state, *(x.copy() for x in states[2:]), states[-1].copy()]
                 controls = [*(u.copy() for u in controls[1:]), self.torques[node + self.count - 1]]
                 start = process_time()

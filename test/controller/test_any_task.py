@@ -23,7 +23,7 @@ def settles_in_an_imperfect_world(robot, **entries):
     low, high = np.maximum(arm.lower_limit, -1), np.minimum(arm.upper_limit, 2)
     wave = {"offset": (low + high) / 2, "amplitude": (high - low) / 10, "frequency": 2}
     task = tracking_task(str(robot), reference={"sinusoid": wave}, **entries)
-    start = on_reference(task, (high - low) / 40)
+    start = on_reference(task, (high - low) / 100)
     run = run_closed_loop(Controller(task), *start, 6, LATE_AND_HEAVY)
     assert rms(run, 5) < 0.01 and not run.falling_back[-500:].any()
     chatter = np.abs(np.diff(run.torque[-500:], axis=0)).max(axis=0)

@@ -32,12 +32,14 @@ def test_the_cost_from_large_errors_is_near_the_optimum(controller):
     assert 0.998 < np.mean(ratios) < 1.03
 
 
-def test_none_of_500_large_errors_fails_or_leaves_the_region(controller):
+@pytest.mark.parametrize("true_tick", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_none_of_500_large_errors_fails_or_leaves_the_region(controller, true_tick):
     error = (large_starts(TASK, 500) - TASK.reference.at(0.0)[:2]).reshape(500, 4)
     law, furthest = controller.law, 0
     assert (np.abs(error) <= law.region.entry).all()
-    coarse = Rehearsal.of(law.policy, TASK.reference).policy
-    for step in simulate(coarse, TASK.reference, Starts(np.zeros(500), error), 200):
+    policy = law.policy if true_tick else Rehearsal.of(law.policy, TASK.reference).policy
+    starts = Starts(np.zeros(500), error)
+    for step in simulate(policy, TASK.reference, starts, round(8 / policy.design.tick)):
         furthest = np.maximum(furthest, np.abs(step.path[2, :, :4]).max(axis=0))
     assert np.abs(step.path[2, :, :2]).max() < 0.05
     assert (furthest <= law.region.exit).all()

@@ -58,12 +58,10 @@ def test_a_reference_that_never_repeats_outlasts_its_first_schedule(monkeypatch)
 
 
 def test_it_converges_although_the_torque_limit_bites():
-    limit = np.array([33.0, 12.0])
-    run = run_closed_loop(
-        Controller(TASK, torque_limit=limit), np.array([-0.7, 1]), -np.ones(2), 11
-    )
+    task, limit = tracking_task("two_link", reference={"goal": [1.57, 0]}), np.array([22.0, 7.0])
+    run = run_closed_loop(Controller(task, torque_limit=limit), np.array([0.4, 0]), -np.ones(2), 9)
     assert (np.abs(run.torque) <= limit).all() and (np.abs(run.torque) > 0.999 * limit).sum() > 100
-    assert np.abs(run.disturbance).max() < 0.01 and rms(run, 10) < 0.01
+    assert np.abs(run.disturbance).max() < 0.01 and rms(run, 8) < 0.01
 
 
 def test_a_blocked_arm_does_not_wind_up():
