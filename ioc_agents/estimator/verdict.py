@@ -48,7 +48,9 @@ def spread_of(stack: Stack, point: Array) -> Spread:
 
     def left_open(half: Array) -> Mask:
         """A weight is open if it may be zero or twice itself, unless either way it costs little."""
-        enough = np.maximum(point[:count], _NEGLIGIBLE_SHARE * stack.typical)
+        known = (half[:count] < 0.5 * point[:count]) * point[:count] * stack.energy
+        little = _NEGLIGIBLE_SHARE * np.clip(3 * known[1:].sum(), 1e-4, 1)
+        enough = np.maximum(point[:count], little * stack.typical)
         anchored = half[0] <= 0.5 * first
         loose = ~(np.maximum(half[:count], anchored * first * half[size:]) <= enough)
         loose[0] = not anchored
