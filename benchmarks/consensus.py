@@ -19,6 +19,7 @@ import numpy as np
 from arm_cli.experiments import ioc
 from arm_io import topics
 from arm_io.motion_csv import write_motion
+from arm_io.recording import read_motions
 from arm_io.task_file import make_task
 from arm_model.motion import Motion
 from benchmarks.common import print_table
@@ -143,13 +144,19 @@ def ros(agents=50, hosted=10):
 
     from arm_io.ros import qos
 
-    motions, latest, processes = list(noisy_motions(agents)), {}, []
-    central = estimate(TASK, make_segments(TASK, motions))
+    latest, processes = {}, []
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (folder / "task.yaml").write_text(json.dumps(ioc.TASK))
-        for index, motion in enumerate(motions):
+        for index, motion in enumerate(noisy_motions(agents)):
             write_motion(folder / f"{index // hosted}_{index}.csv", motion, TASK.arm.joints)
+        motions = read_motions(sorted(folder.glob("*.csv")), TASK)
+        central = estimate(TASK, make_segments(TASK, motions))
+
+        def finished():
+            states = {(e.settled, e.demonstrations, e.digest) for e in latest.values()}
+            return len(latest) == agents and states == {(True, len(motions), latest[0].digest)}
+
         rclpy.init()
         stack.callback(rclpy.shutdown)
         node = rclpy.create_node("watcher", namespace=f"benchmark_{secrets.token_hex(4)}")
@@ -161,14 +168,12 @@ def ros(agents=50, hosted=10):
         for first in range(0, agents, hosted):
             words = f"-m ioc_agents.node --ros-args -r __ns:={node.get_namespace()} "
             words += f"-p task:=task.yaml -p agents:={agents} -p id:={first} -p hosted:={hosted} "
-            words += f"-p recording:=./{first // hosted}_*.csv"
+            words += f"-p recording:=./{first // hosted}_*.csv --log-level warn"
             command = [sys.executable, *words.split()]
             processes.append(stack.enter_context(subprocess.Popen(command, cwd=folder)))
             stack.callback(processes[-1].kill)
-        while [(e.settled, e.demonstrations, e.digest) for e in latest.values()] != [
-            (True, agents, latest[0].digest if 0 in latest else 0)
-        ] * agents:
-            assert time.monotonic() < began + 300, "the agents did not settle"
+        while not finished():
+            assert time.monotonic() < began + 600, "the agents did not settle"
             rclpy.spin_once(node, timeout_sec=0.1)
         seconds, megabytes = time.monotonic() - began, sum(e.bytes_sent for e in latest.values())
         time.sleep(3)

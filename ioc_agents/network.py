@@ -34,7 +34,6 @@ class Network:
         graph: Graph,
         protocol: str = "gossip",
         loss: float = 0.0,
-        seed: int = 0,
     ) -> None:
         self.owners = [index % graph.agents for index in range(len(segments))]
         self.agents = {i: Agent(task, graph, i, protocol) for i in range(graph.agents)}
@@ -42,7 +41,7 @@ class Network:
             self.agents[owner].protocol.add(index, [segment], live=False)
         self.loss = loss
         self.rounds = 0
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.default_rng(0)
 
     def step(self) -> None:
         """One round: every agent speaks, and then every agent listens."""
@@ -94,20 +93,14 @@ class NetworkRun:
 
 
 def run_network(
-    task: Task,
-    segments: Sequence[Segment],
-    graph: Graph,
-    protocol: str = "gossip",
-    loss: float = 0.0,
-    seed: int = 0,
-    max_rounds: int = MAX_ROUNDS,
+    task: Task, segments: Sequence[Segment], graph: Graph, protocol: str = "gossip"
 ) -> NetworkRun:
-    """Run a `Network` until it has finished, or for `max_rounds`."""
-    network = Network(task, segments, graph, protocol, loss, seed)
+    """Run a `Network` until it has finished, or for `MAX_ROUNDS`."""
+    network = Network(task, segments, graph, protocol)
     history: dict[int, list[Array]] = {}
     next_look = 0.0
     with tqdm(desc="Agreeing", unit=" rounds", delay=2, leave=False, disable=None) as progress:
-        while not network.finished and network.rounds < max_rounds:
+        while not network.finished and network.rounds < MAX_ROUNDS:
             if network.rounds >= next_look:
                 history[network.rounds] = [estimate.weights for estimate in network.estimates()]
                 # A look costs every agent a solve, so a larger network gets fewer.

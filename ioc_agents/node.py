@@ -61,7 +61,7 @@ class AgentNode(Node):
         self._busy = self.create_timer(agent.protocol.period, self._round)
         self.create_timer(IDLE_PERIOD, self._idle_round)
         self._last_report = (False, 0.0)
-        self._announced: int | None = None
+        self._announced = ""
         self._ticks: TickQueue | None = None
 
     def follow_ticks(self, nodes: Mapping[int, "AgentNode"]) -> None:
@@ -116,13 +116,12 @@ class AgentNode(Node):
         estimate.stamp = self.get_clock().now().to_msg()
         estimate.missed_ticks = self._intake.missed_ticks
         self._estimates.publish(estimate)
-        if self._announces and estimate.settled and estimate.digest != self._announced:
-            self._announced = estimate.digest
-            weights = map("{} {:.6g}".format, estimate.names, estimate.weights)
-            self.get_logger().info(
-                f"{estimate.status} from {estimate.demonstrations} motions: "
-                f"{', '.join(weights)}. {estimate.reason}"
-            )
+        if self._announces and estimate.settled:
+            weights = ", ".join(map("{} {:.6g}".format, estimate.names, estimate.weights))
+            answer = f"{estimate.status} from {estimate.demonstrations} motions: {weights}"
+            if answer != self._announced:
+                self._announced = answer
+                self.get_logger().info(f"{answer}. {estimate.reason}")
 
 
 def make_nodes() -> list[AgentNode]:
