@@ -27,7 +27,7 @@ CONTROLLER_PARAMETERS = (
     Parameter(
         "excitation", 0, "How many displacements to return from, for the agents.", (0, 100_000)
     ),
-    Parameter("displacement", 0.02, "Their largest size, in rad.", (0.001, 0.2)),
+    Parameter("displacement", 0.05, "Their largest size, in rad.", (0.001, 0.2)),
     Parameter("seed", 0, "Seeds the displacements.", (0, 2**31 - 1)),
     Parameter("listeners", 0, "Subscribers of `tracking` that `activate` waits for.", (0, 1000)),
 )

@@ -12,12 +12,12 @@ from arm_model.arrays import Array
 
 def torques(arm: Arm, q: Array, v: Array, a: Array) -> Array:
     """Inverse dynamics."""
-    return _over_rows(pin.rneaInParallel, arm, q, v, a) + arm.friction(v)
+    return _over_rows("rnea", arm, q, v, a) + arm.friction(v)
 
 
 def accelerations(arm: Arm, q: Array, v: Array, u: Array) -> Array:
     """Forward dynamics."""
-    return _over_rows(pin.abaInParallel, arm, q, v, u - arm.friction(v))
+    return _over_rows("aba", arm, q, v, u - arm.friction(v))
 
 
 def linearise(arm: Arm, q: Array, v: Array, u: Array) -> tuple[Array, Array]:
@@ -34,13 +34,17 @@ def linearise(arm: Arm, q: Array, v: Array, u: Array) -> tuple[Array, Array]:
 
 
 @lru_cache(maxsize=8)
-def _pool(arm: Arm) -> pin.ModelPool:
+def _pool(arm: Arm) -> Any:
     return pin.ModelPool(arm.model, 1)
 
 
-def _over_rows(algorithm: Any, arm: Arm, *arguments: Array) -> Array:
-    if not len(arguments[0]):
-        return np.empty((0, arm.dof))
-    columns = (np.ascontiguousarray(x[:, arm.to_model], dtype=float).T for x in arguments)
-    result: Array = algorithm(1, _pool(arm), *columns).reshape(arm.dof, -1)
-    return result.T[:, arm.from_model]
+def _over_rows(algorithm: str, arm: Arm, *arguments: Array) -> Array:
+    rows = [np.ascontiguousarray(x[:, arm.to_model], dtype=float) for x in arguments]
+    # Only builds with OpenMP have the batched calls, which are quicker even on one thread.
+    if batched := len(rows[0]) and getattr(pin, f"{algorithm}InParallel", None):
+        result = batched(1, _pool(arm), *(x.T for x in rows)).reshape(arm.dof, -1).T
+    else:
+        single, result = getattr(pin, algorithm), np.empty((len(rows[0]), arm.dof))
+        for index, point in enumerate(zip(*rows, strict=True)):
+            result[index] = single(arm.model, arm.data, *point)
+    return np.asarray(result[:, arm.from_model])

@@ -28,8 +28,9 @@ EXIT_TIMEOUT = 15.0
 # Beyond this, agents share processes: each costs 100 MB, and localhost discovery finds only 32.
 MAX_AGENT_PROCESSES = 8
 FEWEST_DEMONSTRATIONS = 10
-# In rad: larger than the demo's, to stand out from a real arm's friction and noise.
-HARDWARE_DISPLACEMENT = 0.05
+# In rad. The policy is nearest to optimal for small errors, and in lockstep no late torque or noise
+# calls for the controller's larger default.
+LOCKSTEP_DISPLACEMENT = 0.005
 
 
 class Role(enum.Enum):
@@ -85,6 +86,8 @@ def demo_nodes(options: Options) -> list[NodeSpec]:
         "seed": options.seed,
         "listeners": len(agents) + 2,
     }
+    if not realtime:
+        controller["displacement"] = LOCKSTEP_DISPLACEMENT
     monitor = {"task": str(path), "out": str(out), "demonstrations": demonstrations}
     return [
         NodeSpec("controller", "adp_controller", controller),
@@ -120,7 +123,6 @@ def hardware_nodes(options: Options) -> list[NodeSpec]:
     controller = {
         "law": options.law,
         "excitation": options.excitation,
-        "displacement": HARDWARE_DISPLACEMENT,
         "seed": options.seed,
         "activate": options.activate,
         "listeners": len(agents) + 1,

@@ -54,5 +54,6 @@ def test_each_key_is_described():
 
 
 def test_help_loads_neither_numpy_nor_ros():
-    code = "import sys, arm_cli.main as m; m.build_parser(); print({'numpy', 'rclpy'} & set(sys.modules))"
+    code = "import sys, arm_cli.main as m; m.build_parser();"
+    code += "print({'numpy', 'rclpy'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -52,7 +52,7 @@ def test_two_demos_at_once_each_learn_their_own_cost(probe):
             probe.node.get_subscriber_names_and_types_by_node(f"agent_{agent}", namespace)
         )
         neighbours = {f"{namespace}/agent_{(agent + side) % 5}/consensus" for side in (-1, 1)}
-        assert set(topics) == neighbours | {f"{namespace}/tracking"}
+        assert set(topics) == neighbours
     nodes = descendants(first.pid)
     assert len(nodes) == 9
     words = Path(f"/proc/{nodes['agent_0']}/cmdline").read_text().rstrip("\0").split("\0")
