@@ -1,11 +1,15 @@
 """The estimator's time, from motions to intervals, on small and large inputs."""
 
+import statistics
+import time
+import timeit
+
 import numpy as np
 
 from arm_io.task_file import make_task
 from benchmarks import estimation_baselines as baselines
 from benchmarks import estimation_cases as cases
-from benchmarks.common import median_seconds, print_table
+from benchmarks.common import print_table
 from benchmarks.outside_solver import solve
 from ioc_agents.planning.planner import plan
 from ioc_agents.segments import make_segments
@@ -23,9 +27,14 @@ PANDA = {
 }
 
 
+def _cpu_seconds(work, repeats):
+    """The median. The work takes one core, so a quiet machine's wall time is the same."""
+    return statistics.median(timeit.repeat(work, timer=time.process_time, repeat=repeats, number=1))
+
+
 def _row(name, task, exact, noise=1e-3, channels=cases.CHANNELS, repeats=3):
     motions, results = cases.observe(exact, 0, noise, channels), []
-    seconds = median_seconds(lambda: results.append(cases.learn(task, motions)), repeats)
+    seconds = _cpu_seconds(lambda: results.append(cases.learn(task, motions)), repeats)
     steps = len(motions[0].time) - 1
     error = cases.error(results[0].weights, cases.truth(task))
     return name, len(motions), steps, f"{seconds:.3g}", f"{error:.0e}", results[0].status
@@ -44,6 +53,7 @@ def rows():
         yield _row("two_link, sinusoid", task, motions)
 
     task = make_task(PANDA)
+    task.arm.velocity_limit[:] = np.inf  # a plan that a speed limit shapes is no free optimum
     starts = PANDA_GOAL + np.random.default_rng(0).uniform(-0.5, 0.5, (5, 7))
     motions = [plan(task, np.append(start, np.zeros(7)), 5.0).motion for start in starts]
     yield _row("panda, RK4", task, motions, repeats=1)
@@ -59,7 +69,7 @@ def peers():
         "Bilevel": lambda: baselines.bilevel(task, make_segments(task, motions)),
         "Maximum likelihood": lambda: cases.learn(task, motions),
     }
-    return [(name, f"{median_seconds(work, 9):.2g}") for name, work in methods.items()]
+    return [(name, f"{_cpu_seconds(work, 9):.2g}") for name, work in methods.items()]
 
 
 def main():
