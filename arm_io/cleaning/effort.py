@@ -16,6 +16,7 @@ from arm_model.arm import Arm
 SMALL_MISS, NOTABLE_MISS, HUGE_MISS = 0.03, 0.15, 0.6
 # A cause explains a miss if it leaves less than this share of it.
 EXPLAINED = 0.3
+EXACT = 0.005
 # A factor inside these bounds may as well be a wrong mass. Fitting without the effort would then
 # hide the fault and give wrong weights, so the effort stays and the fit shows the misfit.
 PLAUSIBLE_FACTORS = (0.3, 3.3)
@@ -73,8 +74,9 @@ def _cause(torques: Comparison, loaded: Mask) -> str | None:
     factors = torques.factors[loaded]
     implausible = factors.min() < PLAUSIBLE_FACTORS[0] or factors.max() > PLAUSIBLE_FACTORS[1]
     spread = factors.max() > PLAUSIBLE_SPREAD * factors.min()
-    exact = torques.miss(scaled, noise=0) < 0.05 * miss
-    if (implausible and torques.miss(scaled) < EXPLAINED * miss) or (spread and exact):
+    # Wrong masses change the torque's shape too, so only a factor that leaves nothing counts.
+    rescaled = torques.divided(np.where(loaded & (torques.factors != 0), torques.factors, 1.0))
+    if (implausible or spread) and rescaled.miss(needed, joints=loaded) < EXACT:
         listed = ", ".join(f"{factor:.3g}" for factor in factors)
         return f"is the needed torque times {listed}, like a motor current or another unit"
 

@@ -1,14 +1,14 @@
 """Recorded torques beside those that the arm's dynamics call for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from arm_io.cleaning.signals import block_means, noise_level, rms
-from arm_io.joint_log import JointLog
+from arm_io.joint_log import JointLog, Mask
 from arm_model import batch
 from arm_model.arm import Arm
 from arm_model.arrays import Array
@@ -42,13 +42,24 @@ class Comparison:
     """Averaged torques, (N, n): recorded, needed by the dynamics, and needed against gravity.
 
     Attributes:
-        noise: (n,) what noise alone puts between the first two.
+        recorded_noise: (n,) the noise in the first; `needed_noise` likewise.
     """
 
     recorded: Array
     needed: Array
     gravity: Array
-    noise: Array
+    recorded_noise: Array
+    needed_noise: Array
+
+    @property
+    def noise(self) -> Array:
+        """What noise alone puts between the recorded and the needed torque."""
+        return self.recorded_noise + self.needed_noise
+
+    def divided(self, factors: Array) -> "Comparison":
+        """The same, with each joint's recorded torque divided by a factor."""
+        noise = self.recorded_noise / np.abs(factors)
+        return replace(self, recorded=self.recorded / factors, recorded_noise=noise)
 
     @property
     def factors(self) -> Array:
@@ -57,9 +68,9 @@ class Comparison:
         factors: Array = overlap / np.maximum(rms(self.needed) ** 2, 1e-300)
         return factors
 
-    def miss(self, expected: Array, noise: float = 2.0) -> float:
+    def miss(self, expected: Array, noise: float = 2.0, joints: Mask | bool = True) -> float:
         """How far the recorded torque is from `expected`, less `noise` levels, over the needed."""
-        excess = np.maximum(rms(self.recorded - expected) - noise * self.noise, 0)
+        excess = np.maximum(rms(self.recorded - expected) - noise * self.noise, 0) * joints
         size = np.linalg.norm(rms(self.needed)) + np.linalg.norm(self.noise)
         return float(np.linalg.norm(excess) / max(float(size), 1e-9))
 
@@ -72,8 +83,8 @@ def compare(logs: Sequence[JointLog], arm: Arm) -> Comparison | None:
     options = []
     for scheme in SCHEMES:
         parts = [_averaged(log, arm, scheme) for log in logs]
-        recorded, needed, gravity, noise = (np.vstack(x) for x in zip(*parts, strict=True))
-        options.append(Comparison(recorded, needed, gravity, noise.max(axis=0)))
+        recorded, needed, gravity, *noise = (np.vstack(x) for x in zip(*parts, strict=True))
+        options.append(Comparison(recorded, needed, gravity, *(x.max(axis=0) for x in noise)))
     return min(options, key=lambda c: float(np.sum((c.recorded - c.factors * c.needed) ** 2)))
 
 
@@ -92,7 +103,7 @@ def effort_lags(logs: Sequence[JointLog], arm: Arm) -> bool:
     return bool(late < 0.2 * on_time and on_time > 1e-9)
 
 
-def _averaged(log: JointLog, arm: Arm, scheme: Scheme) -> tuple[Array, Array, Array, Array]:
+def _averaged(log: JointLog, arm: Arm, scheme: Scheme) -> tuple[Array, ...]:
     """The fields of a `Comparison`, for one log."""
     assert log.effort is not None
     size = int(np.clip(BLOCK_TIME / log.step, 1, len(log) // 5))
@@ -112,11 +123,11 @@ def _averaged(log: JointLog, arm: Arm, scheme: Scheme) -> tuple[Array, Array, Ar
     window = np.hanning(int(np.clip(AVERAGING_TIME / step, 1, len(a) // 3 + 1)) + 2)[1:-1]
     window /= window.sum()
     gain = np.linalg.norm(np.diff(np.pad(window, order), n=order))
-    noise = np.abs(arm.mass_matrix(q[len(q) // 2])) @ jitter * gain
-    noise += noise_level(held) * np.linalg.norm(window)
+    needed_noise = np.abs(arm.mass_matrix(q[len(q) // 2])) @ jitter * gain / np.sqrt(size)
+    recorded_noise = noise_level(held) * np.linalg.norm(window) / np.sqrt(size)
     torques = (recorded, batch.torques(arm, q, v, a), batch.torques(arm, q, 0 * v, 0 * a))
     u, needed, gravity = (sliding_window_view(x, len(window), axis=0) @ window for x in torques)
-    return u, needed, gravity, noise / np.sqrt(size)
+    return u, needed, gravity, recorded_noise, needed_noise
 
 
 def _between(values: Array, share: float) -> Array:

@@ -17,6 +17,7 @@ from sample_recordings import (
     settle,
 )
 
+from arm_io.task_file import make_task
 from arm_model import batch
 from arm_model.errors import InputError
 from arm_model.motion import Motion
@@ -235,6 +236,14 @@ def test_good_data_passes_bit_for_bit(read, task, step, integrator, noise, has_v
 def test_effort_that_a_wrong_mass_would_explain_stays_for_the_fit_to_judge(read, motion):
     (found,), notes = read(replace(motion, effort=1.3 * motion.effort))
     assert np.array_equal(found.effort, 1.3 * motion.effort)
+    assert "check the masses" in notes
+
+
+def test_a_grossly_wrong_link_is_not_taken_for_a_motor_current(read, task, motion):
+    light, _, rest = task.arm.urdf.rpartition('<mass value="1"')
+    heavy = make_task(task.describe(), urdf=f'{light}<mass value="10"{rest}')
+    (found,), notes = read(motion, heavy)
+    assert found.effort is not None
     assert "check the masses" in notes
 
 

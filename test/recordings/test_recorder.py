@@ -1,5 +1,6 @@
 """The recorder writes standard bags, and owns up to what is missing from them."""
 
+import resource
 import signal
 import subprocess
 import sys
@@ -145,7 +146,8 @@ def rig(tmp_path):
     yield rig
     if rig.process:
         rig.process.kill()
-        rig.process.communicate()
+        rig.process.wait()
+        rig.process.stdout.close()
     rig.node.destroy_node()
     rig.context.shutdown()
 
@@ -259,6 +261,20 @@ def test_messages_that_a_frozen_recorder_misses_are_counted(rig):
     missing = max(numbers) - min(numbers) + 1 - len(numbers)
     assert missing > 0
     assert f"joint_states: {missing} of " in output
+
+
+@pytest.mark.ros
+def test_a_full_disk_ends_it_with_a_message_and_a_readable_bag(rig):
+    publisher = rig.node.create_publisher(type(state(0)), "joint_states", 100)
+    rig.record()
+    rig.publish_until_recorded(publisher, "joint_states", state(0))
+    size = next(rig.bag.glob("*.mcap")).stat().st_size + 500
+    resource.prlimit(rig.process.pid, resource.RLIMIT_FSIZE, (size, size))
+    wait_for(lambda: publisher.publish(state(1)) or rig.process.poll() is not None)
+    output = rig.process.communicate()[0]
+    assert rig.process.returncode == 1
+    assert "writing failed" in output and "Traceback" not in output
+    assert rig.count("joint_states")
 
 
 @pytest.mark.ros
