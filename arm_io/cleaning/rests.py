@@ -19,6 +19,9 @@ SHORTEST_FREEZE = 0.2
 LARGEST_DRIFT = 2e-3
 # A single move keeps the tail in which it settles, up to this many seconds.
 LONGEST_TAIL = 60.0
+LONGEST_CREEP = 10.0
+# A brisk move covers this many times the drift of a rest.
+BRISK = 10
 BLOCK_TIME = 0.05
 
 
@@ -42,12 +45,13 @@ def cut_at_rests(motions: Sequence[Motion], notes: Notes) -> list[Motion]:
     fastest = max(block.drift.max(initial=0) for block in blocks)
     noise = 8 * max(blocks, key=lambda block: len(block.means)).noise
     tolerance = np.maximum(noise, min(LARGEST_DRIFT, 0.005 * fastest) + 1e-12)
-    if not any((block.drift > 10 * tolerance).any() for block in blocks):
+    if not any((block.drift > BRISK * tolerance).any() for block in blocks):
         return list(motions)
     moves: list[Motion] = []
     for block in blocks:
         spans = block.moves(tolerance)
-        if len(spans) == 1 and block.settles(spans[0].stop, tolerance):
+        single = len(spans) == 1 or (spans and block.only_creeps(spans[0].stop, tolerance))
+        if single and block.settles(spans[0].stop, tolerance):
             spans = [slice(spans[0].start, len(block.means))]
         if spans != [slice(0, len(block.means))]:
             notes.add("rests were left out")
@@ -96,7 +100,12 @@ class _Blocks:
         if not 0 < len(tail) * self.duration <= LONGEST_TAIL or (tail == tail[0]).all():
             return False
         last_step = np.abs(self.means[end] - self.means[max(end - 2, 0)]) / 2
-        return bool((last_step * self.width < 10 * tolerance).all())
+        return bool((last_step * self.width < BRISK * tolerance).all())
+
+    def only_creeps(self, start: int, tolerance: Array) -> bool:
+        """Whether all from block `start` on is short and slow, as when a plan's horizon ends."""
+        short = (len(self.means) - start) * self.duration <= LONGEST_CREEP
+        return short and not (self.drift[start:] > BRISK * tolerance).any()
 
     def part(self, blocks: slice) -> Motion:
         """Those blocks' rows. A cut errs into the move, where the arm is surely under way."""

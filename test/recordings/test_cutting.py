@@ -67,6 +67,14 @@ def test_a_move_that_is_frozen_short_of_its_goal_loses_the_freeze(read, task, se
     assert 1.3 < found.time[-1] <= 1.5
 
 
+def test_a_creep_at_the_end_of_a_plan_is_no_second_move(read, task):
+    move = settle(task.arm, STARTS[0], step=0.05, seconds=5)
+    creeping = Motion(move.time, move.position + 0.08 * np.exp(3 * (move.time[:, None] - 5)))
+    measured = noisy(creeping, 1e-3, None, None)
+    (found,), _ = read(measured)
+    assert_same(found, measured)
+
+
 def test_a_sinusoid_is_one_motion(read):
     time = 0.01 * np.arange(6000)
     wave = Motion(time, 0.5 * np.cos(0.4 * time)[:, None] * [1, -1])
