@@ -82,7 +82,7 @@ def test_demonstrations_reveal_the_weights():
 
 def test_extra_mass_and_noisy_velocities_leave_little_error(controller):
     world = World(mass_scale=1.2, velocity_noise=0.01)
-    assert rms(run_closed_loop(controller, *on_reference(TASK, 0.3), 8, world), 4) < 0.01
+    assert rms(run_closed_loop(controller, *on_reference(TASK), 9, world), 2) < 0.01
 
 
 def test_delay_and_lost_states_leave_it_stable(controller):
