@@ -137,9 +137,16 @@ class Controller:
         self._exciter.interrupt()
         self._look_ahead(self._time + self.period)
 
-    def prepare(self) -> None:
-        """Optional: do now the share of the next tick that needs no state, to cut its latency."""
-        self._aim(self._time + self.period)
+    def prepare(self, anticipate: bool = False) -> None:
+        """Optional: do now the share of the next tick that needs no state, to cut its latency.
+
+        Args:
+            anticipate: Also take the law's nonlinear terms at the last error, which leaves the next
+                tick one matrix product. This changes the torque slightly.
+        """
+        index = self._aim(self._time + self.period)
+        if anticipate and self._used_law and self._detour is None and self._error is not None:
+            self.law.anticipate(index, self._error)
 
     def _aim(self, time: float) -> int:
         """Finish with the last tick, and return this one's index in the outlook."""

@@ -61,6 +61,9 @@ class Law(Protocol):
     def work(self, time: float) -> None:
         """Do one short slice of any longer computation. It is called once for each tick."""
 
+    def anticipate(self, index: int, error: Array) -> None:
+        """Do ahead what makes `feedback` quicker, given that its error will be close to this."""
+
     def feedback(self, index: int, error: Array) -> Array | None:
         """μ for one of the coming ticks, or None where the law is not to be trusted."""
 

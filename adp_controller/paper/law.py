@@ -51,6 +51,9 @@ class PaperLaw:
     def work(self, time: float) -> None:
         """There is nothing to do between ticks."""
 
+    def anticipate(self, index: int, error: Array) -> None:
+        """Nothing: the law learns from each state, so it must wait for the real one."""
+
     def feedback(self, index: int, error: Array) -> Array:
         """μ and the probe; then one step of learning. Raises before it returns a runaway torque."""
         arm, centre, target = self.design.arm, self._centres[index], self._targets[index]

@@ -15,6 +15,7 @@ WINDOW, WINDOW_SPACING, SLICE = 6.0, 0.064, 4
 # Their policy is LQR, which serves in this share of the working range.
 LOCAL_SHARE = 0.15
 NEGLIGIBLE = 1e-6
+SMALL = 0.1  # as `Policy.distance` measures an error
 
 
 class RolloutLaw:
@@ -48,6 +49,7 @@ class RolloutLaw:
         self._coming = centres, targets
         rows = zip(centres.tolist(), targets, *self.policy.look_up(centres), strict=True)
         self._rows = list(rows)
+        self._tangent: tuple[int, Array, Array] | None = None
 
     def work(self, time: float) -> None:
         """Advance the next schedule, if there is none or the present one is running out."""
@@ -63,8 +65,24 @@ class RolloutLaw:
             self._job, self.ready = None, True
             self.look_ahead(*self._coming)
 
+    def anticipate(self, index: int, error: Array) -> None:
+        """Take the terms beyond the linear gain at this error, if it is small.
+
+        They are of second order, so a tick's change in the error barely moves them.
+        """
+        self._tangent = None
+        if self.policy.distance(error) > SMALL or (feedback := self.feedback(index, error)) is None:
+            return
+        _, target, linear_parts, damping, _ = self._rows[index]
+        mass = self.design.arm.mass_matrix(target.position + error[: self._n])
+        gain = mass.dot(dgesv(mass + damping, linear_parts[self._n : 2 * self._n])[2])
+        self._tangent = index, feedback - gain.dot(error), gain
+
     def feedback(self, index: int, error: Array) -> Array | None:
         """`Policy.decide` for one tick, without the terms whose share is negligible."""
+        tangent, self._tangent = self._tangent, None
+        if tangent is not None and tangent[0] == index:
+            return np.asarray(tangent[1] + tangent[2].dot(error))
         bound = self.region.exit if self._engaged else self.region.entry
         self._engaged = self.ready and False not in (np.abs(error) <= bound).tolist()
         if not self._engaged:
