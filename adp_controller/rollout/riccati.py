@@ -35,7 +35,7 @@ def greedy_gain(transition: Array, cost: Array, value: Array) -> Array:
     """K of the μ = −K·e that minimises a tick's cost plus e⁺ᵀ·value·e⁺."""
     states = value.shape[-1]
     total = cost + transposed(transition) @ value @ transition
-    return np.linalg.solve(total[..., states:, states:], total[..., states:, :states])
+    return np.asarray(np.linalg.solve(total[..., states:, states:], total[..., states:, :states]))
 
 
 class RiccatiMap(NamedTuple):

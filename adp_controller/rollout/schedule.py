@@ -140,7 +140,7 @@ def _linearise(design: Design, reference: Reference, times: Array, spacing: floa
     yield
     jacobian = batch.linearise(design.arm, target.position, target.velocity, target.torque)[1]
     mobility = jacobian[..., 2 * n :]
-    mass: Array = np.linalg.inv(mobility)
+    mass = np.asarray(np.linalg.inv(mobility), float)
     yield
     cost = yield from quadratic_cost(design, target, mass)
     # A period is no whole number of ticks, so the ticks are stretched by a little to fill it.

@@ -38,7 +38,7 @@ def test_public_arms_settle_with_delay_loss_and_extra_mass(public_data, name):
 @pytest.mark.slow
 def test_a_public_xacro_settles_too(public_data):
     path = public_data / "urdf" / "ur_description" / "urdf" / "ur.urdf.xacro"
-    settles_in_an_imperfect_world(path, xacro_args={"ur_type": "ur10e"})
+    settles_in_an_imperfect_world(path, xacro_args={"ur_type": "ur5e"})
 
 
 def test_the_panda_settles_too():
