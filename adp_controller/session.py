@@ -139,7 +139,7 @@ class Session:
                 controller.applied(supervisor.output.torque)
             self.saturated_ticks += supervisor.output.limited or controller.saturated
             supervisor.disturbance = controller.disturbance
-            controller.prepare()
+            controller.prepare(anticipate=self.envelope is not None)
             if fault := controller.divergence or self._violation(now):
                 supervisor.hold(fault)
         except Exception as error:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from rosbags.typesys import Stores, get_typestore
 from arm_model.arrays import Array
 
 LITTLE_ENDIAN = b"\x00\x01\x00\x00"
-_STAMP = struct.Struct("<iI")
 _COUNT = struct.Struct("<I")
 _TYPES = get_typestore(Stores.ROS2_JAZZY)
 
@@ -37,27 +37,28 @@ class StateReader:
         self.complaint = ""
         self._last = b""
         self._header, self._size = b"", -1
-        self._first = self._count = 0
-        self._index: Any = None
+        self._velocities_at = 0
+        self._columns: list[int] = []
 
     def read(self, raw: bytes) -> tuple[tuple[int, int], Array, Array] | None:
         """The stamp's seconds and nanoseconds, position and velocity; None if any are missing."""
         known = (
             len(raw) == self._size
             and raw.startswith(self._header, 12)
-            and raw.startswith(self._header[-4:], self._first + 4 * (self._count - 1))
+            and raw.startswith(self._header[-4:], self._velocities_at)
         )
         if not known and not self._learn(raw):
             return None
         self._last = raw
-        values = np.frombuffer(raw, "<f8", self._count, self._first)[self._index]
-        return _STAMP.unpack_from(raw, 4), values[0], values[1]
+        values = self._numbers.unpack_from(raw)
+        state, count = np.array(self._ours(values)), len(self._joints)
+        return values[:2], state[:count], state[count:]
 
     def effort(self) -> Array:
         """The effort in the last message read; NaN if it has none."""
         state = decode(self._last, "sensor_msgs/msg/JointState")
         whole = len(state.effort) == len(state.name)
-        return np.array(state.effort[self._index[0]] if whole else [np.nan] * len(self._joints))
+        return np.array(state.effort[self._columns] if whole else [np.nan] * len(self._joints))
 
     def _learn(self, raw: bytes) -> bool:
         state = decode(raw, "sensor_msgs/msg/JointState")
@@ -71,10 +72,11 @@ class StateReader:
         else:
             names = len(_strings([state.header.frame_id])) - 4 + len(_strings(state.name))
             self._header, self._size = raw[12 : 12 + names + 4], len(raw)
-            self._first = 4 + -(-(8 + names + 4) // 8) * 8
-            self._count = 2 * count + 1  # the velocities' length takes the room of one number
-            columns = np.array([state.name.index(joint) for joint in self._joints])
-            self._index = np.array([columns, columns + count + 1])
+            first = 4 + -(-(8 + names + 4) // 8) * 8
+            self._velocities_at = first + 8 * count
+            self._numbers = struct.Struct(f"<4xiI{first - 12}x{count}d8x{count}d")
+            self._columns = [state.name.index(joint) for joint in self._joints]
+            self._ours = itemgetter(*(2 + i + part for part in (0, count) for i in self._columns))
             return True
         return False
 
@@ -88,7 +90,7 @@ class CommandCodec:
 
     def encode(self, command: Array) -> bytes:
         """From the arm's order to the wire."""
-        return self._header + command[self._order].tobytes()
+        return self._header + command.take(self._order).tobytes()
 
     def decode(self, raw: bytes) -> Array | None:
         """From the wire to the arm's order; None unless it is a finite number for each joint."""

@@ -4,7 +4,7 @@ from collections import Counter
 
 from rclpy.node import Node
 
-GUARD, RECORDER = "guard", "recorder"
+GUARD = "guard"
 
 
 def graph_refusal(node: Node, commands_topic: str) -> str:
@@ -17,6 +17,6 @@ def graph_refusal(node: Node, commands_topic: str) -> str:
     if publishers:
         return f"node '{min(publishers)[1]}' already publishes commands on '{topic}'"
     subscribers = {info.node_name for info in node.get_subscriptions_info_by_topic(topic)}
-    if not subscribers - {GUARD, RECORDER}:
+    if all(name == GUARD or "recorder" in name for name in subscribers):
         return f"no driver listens on '{topic}'"
     return ""

@@ -53,7 +53,7 @@ class CommandLimiter:
         Raises:
             ValueError: If `torque` is not a finite number for each joint.
         """
-        if torque.shape != self.command.shape or not math.isfinite(torque @ torque):
+        if torque.shape != self.command.shape or not math.isfinite(sum(torque.tolist())):
             raise ValueError(f"the torque is not one finite number per joint: {torque}")
         command = np.minimum(np.maximum(torque, self._floor), self._ceiling)
         if self._adds_gravity:

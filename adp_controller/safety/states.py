@@ -46,11 +46,11 @@ class StateMonitor:
             return False
         self.stamp, self.problem = stamp, ""
         self._arrivals.append(now)
-        change = position - self._reading
+        # On the way to each command, and for a few joints, lists are quicker than numpy.
         if (
             0 < gap < LONGEST_GAP
-            and math.isfinite(velocity @ velocity)
-            and change @ change < JUMP**2
+            and math.isfinite(sum(velocity.tolist()))
+            and math.dist(position.tolist(), self._reading.tolist()) < JUMP
         ):
             self._reading = self._last_finite = position
         else:
