@@ -23,6 +23,8 @@ LONGEST_CREEP = 10.0
 # A brisk move covers this many times the drift of a rest.
 BRISK = 10
 BLOCK_TIME = 0.05
+# Steps below this, in rad or m, are rounding.
+CONVERGED = 1e-12
 
 
 def cut_at_torque_jumps(motions: Sequence[Motion], notes: Notes) -> list[Motion]:
@@ -51,8 +53,9 @@ def cut_at_rests(motions: Sequence[Motion], notes: Notes) -> list[Motion]:
     for block in blocks:
         spans = block.moves(tolerance)
         single = len(spans) == 1 or (spans and block.only_creeps(spans[0].stop, tolerance))
-        if single and block.settles(spans[0].stop, tolerance):
-            spans = [slice(spans[0].start, len(block.means))]
+        # A recording that ran before its move began runs on past the move's end too.
+        if single and spans[0].start == 0 and block.settles(spans[0].stop, tolerance):
+            spans = [slice(0, max(spans[0].stop, block.end_of_tail()))]
         if spans != [slice(0, len(block.means))]:
             notes.add("rests were left out")
         moves += map(block.part, spans)
@@ -64,6 +67,8 @@ class _Blocks:
 
     Attributes:
         drift: How far each joint ranges in the `SHORTEST_REST` that starts at each block.
+        thaw: The block up to which positions do not change at all.
+        freeze: The block from which positions change no more, or else the number of blocks.
     """
 
     def __init__(self, motion: Motion) -> None:
@@ -76,17 +81,19 @@ class _Blocks:
         self.drift: Array = np.empty((0, self.means.shape[1]))
         if len(self.means) >= self.width:
             self.drift = np.ptp(sliding_window_view(self.means, self.width, axis=0), axis=2)
+        fewest = max(SHORTEST_FREEZE / self.duration - 1e-6, 2)
+        unchanged = runs(~np.diff(self.means, axis=0).any(axis=1))
+        frozen = [run for run in unchanged if run.stop - run.start >= fewest]
+        count = len(self.means)
+        self.thaw = next((run.stop + 1 for run in frozen if run.start == 0), 0)
+        self.freeze = next((run.start for run in frozen if run.stop == count - 1), count)
 
     def moves(self, tolerance: Array) -> list[slice]:
         """The blocks of each move."""
         resting = np.zeros(len(self.means), dtype=bool)
         for still in runs((self.drift <= tolerance).all(axis=1)):
             resting[still.start : still.stop + self.width - 1] = True
-        fewest = max(SHORTEST_FREEZE / self.duration - 1e-6, 2)
-        for frozen in runs(~np.diff(self.means, axis=0).any(axis=1)):
-            at_an_end = frozen.start == 0 or frozen.stop == len(self.means) - 1
-            if at_an_end and frozen.stop - frozen.start >= fewest:
-                resting[frozen.start : frozen.stop + 1] = True
+        resting[: self.thaw] = resting[self.freeze :] = True
 
         def goes_somewhere(move: slice) -> bool:
             with_ends = self.means[max(move.start - 1, 0) : move.stop + 1]
@@ -101,6 +108,11 @@ class _Blocks:
             return False
         last_step = np.abs(self.means[end] - self.means[max(end - 2, 0)]) / 2
         return bool((last_step * self.width < BRISK * tolerance).all())
+
+    def end_of_tail(self) -> int:
+        """The block at which a settling arm was frozen, unless it had converged by then."""
+        last_step = np.ptp(self.means[max(self.freeze - 2, 0) : self.freeze + 1], axis=0)
+        return self.freeze if last_step.max() > CONVERGED else len(self.means)
 
     def only_creeps(self, start: int, tolerance: Array) -> bool:
         """Whether all from block `start` on is short and slow, as when a plan's horizon ends."""

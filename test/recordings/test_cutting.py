@@ -67,6 +67,18 @@ def test_a_move_that_is_frozen_short_of_its_goal_loses_the_freeze(read, task, se
     assert 1.3 < found.time[-1] <= 1.5
 
 
+@pytest.mark.parametrize(
+    ("before", "repeats", "noise"), [(0, 1, 0.0), (1, 1, 1e-4), (0, 2, 0.0), (1, 2, 1e-4)]
+)
+def test_the_rest_after_a_gentle_stop_is_no_part_of_the_move(read, task, before, repeats, noise):
+    move = settle(task.arm, STARTS[0], seconds=3.5)
+    parts = [rest(task.arm, STARTS[0], 0.01, 1)] * before
+    parts += [move, rest(task.arm, move.position[-1], 0.01, 2)]
+    motions, _ = read(noisy(joined(*parts * repeats), noise, None, None))
+    assert len(motions) == repeats
+    assert all(2 < found.time[-1] % (before + 5.51) - before <= 3.5 for found in motions)
+
+
 def test_a_creep_at_the_end_of_a_plan_is_no_second_move(read, task):
     move = settle(task.arm, STARTS[0], step=0.05, seconds=5)
     creeping = Motion(move.time, move.position + 0.08 * np.exp(3 * (move.time[:, None] - 5)))
