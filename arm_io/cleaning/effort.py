@@ -1,13 +1,13 @@
 """Whether recorded effort is joint torque."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from arm_io.cleaning.channels import drop_channel
+from arm_io.cleaning.delay import advanced, effort_delay
 from arm_io.cleaning.signals import rms
-from arm_io.cleaning.torques import Comparison, compare, effort_lags
+from arm_io.cleaning.torques import Comparison, compare
 from arm_io.joint_log import JointLog, Mask
 from arm_io.notes import Notes
 from arm_model.arm import Arm
@@ -37,9 +37,13 @@ def checked_effort(
     if cause := _fault(comparison, arm):
         notes.add(f"the effort {cause}; it is not used")
         return drop_channel(logs, "effort")
-    if effort_lags(sample, arm):
-        notes.add("each effort is that of the step before its row, and was moved up by one row")
-        return [_advanced(log) for log in logs]
+    if delay := effort_delay(sample, arm):
+        notes.add(
+            "each effort is that of the step before its row, and was moved up by one row"
+            if delay == 1
+            else "the torque changes between rows, so each step's mean was interpolated"
+        )
+        return [advanced(log, delay) for log in logs]
     if (miss := comparison.miss(comparison.needed)) > NOTABLE_MISS:
         notes.add(
             f"the effort is {miss:.0%} off the torque that the URDF's dynamics need; check the "
@@ -84,8 +88,3 @@ def _cause(torques: Comparison, loaded: Mask) -> str | None:
     if miss > HUGE_MISS and not aligned:
         return "bears no relation to the torque that the URDF's dynamics need"
     return None
-
-
-def _advanced(log: JointLog) -> JointLog:
-    assert log.effort is not None
-    return replace(log.rows(slice(0, -1)), effort=log.effort[1:])

@@ -27,6 +27,11 @@ def block_means(values: Array, size: int) -> Array:
     return np.full(size, 1 / size) @ blocks
 
 
+def between(values: Array, share: float = 0.5) -> Array:
+    """The values that lie `share` of the way from each row to the next."""
+    return values[:-1] + share * np.diff(values, axis=0)
+
+
 def column_span(values: Array) -> Array:
     """Each column's range, judged from some thousand rows."""
     sample = values[:: max(len(values) // 20_000, 1)]

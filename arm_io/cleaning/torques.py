@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from arm_io.cleaning.signals import block_means, noise_level, rms
+from arm_io.cleaning.signals import between, block_means, noise_level, rms
 from arm_io.joint_log import JointLog, Mask
 from arm_model import batch
 from arm_model.arm import Arm
@@ -88,21 +88,6 @@ def compare(logs: Sequence[JointLog], arm: Arm) -> Comparison | None:
     return min(options, key=lambda c: float(np.sum((c.recorded - c.factors * c.needed) ** 2)))
 
 
-def effort_lags(logs: Sequence[JointLog], arm: Arm) -> bool:
-    """Whether each row has the torque that led to it, as drivers and simulators report it."""
-    log = max(logs, key=len).rows(slice(0, 2000))
-    if log.velocity is None or log.effort is None or len(log) < 8:
-        return False
-    q, v = log.position, log.velocity
-    a = np.diff(v, axis=0) / log.step
-    misses = np.empty((2, 2))
-    for row, share in zip(misses, (0.0, 0.5), strict=True):
-        needed = batch.torques(arm, _between(q, share), _between(v, share), a)[:-1]
-        row[:] = [np.abs(needed - u).mean() for u in (log.effort[:-2], log.effort[1:-1])]
-    on_time, late = misses.min(axis=0)
-    return bool(late < 0.2 * on_time and on_time > 1e-9)
-
-
 def _averaged(log: JointLog, arm: Arm, scheme: Scheme) -> tuple[Array, ...]:
     """The fields of a `Comparison`, for one log."""
     assert log.effort is not None
@@ -113,12 +98,12 @@ def _averaged(log: JointLog, arm: Arm, scheme: Scheme) -> tuple[Array, ...]:
     recorded = block_means(held[size // 2 :], size)
     if log.velocity is None:
         v = np.diff(q, axis=0) / step
-        q, recorded = _between(q, scheme.position), _between(recorded, scheme.torque)
+        q, recorded = between(q, scheme.position), between(recorded, scheme.torque)
         jitter, order = noise_level(log.position) / step**2, 2
     else:
-        q, v = _between(q, scheme.state), block_means(log.velocity, size)
+        q, v = between(q, scheme.state), block_means(log.velocity, size)
         jitter, order = noise_level(log.velocity) / step, 1
-    v, a = _between(v, scheme.state), np.diff(v, axis=0) / step
+    v, a = between(v, scheme.state), np.diff(v, axis=0) / step
     q, v, a, recorded = (x[: min(len(a), len(recorded))] for x in (q, v, a, recorded))
     window = np.hanning(int(np.clip(AVERAGING_TIME / step, 1, len(a) // 3 + 1)) + 2)[1:-1]
     window /= window.sum()
@@ -128,7 +113,3 @@ def _averaged(log: JointLog, arm: Arm, scheme: Scheme) -> tuple[Array, ...]:
     torques = (recorded, batch.torques(arm, q, v, a), batch.torques(arm, q, 0 * v, 0 * a))
     u, needed, gravity = (sliding_window_view(x, len(window), axis=0) @ window for x in torques)
     return u, needed, gravity, recorded_noise, needed_noise
-
-
-def _between(values: Array, share: float) -> Array:
-    return values[:-1] + share * np.diff(values, axis=0)

@@ -257,3 +257,19 @@ def test_effort_of_the_step_before_is_moved_to_its_row(read, motion):
     (found,), notes = read(replace(motion, effort=np.vstack([[0, 0], motion.effort[:-1]])))
     assert_same(found, rows_of(motion, slice(-1)))
     assert "moved up" in notes
+
+
+def test_a_torque_that_changes_between_rows_gives_each_step_its_mean(read, task):
+    fine = settle(task.arm, (-0.3, 0.6), step=0.002)
+    coarse, means = rows_of(fine, np.s_[::5]), fine.effort[:-1].reshape(-1, 5, 2).mean(axis=1)
+    (found,), notes = read(coarse)
+    after, before = (np.abs(m.effort[:-1] - means).max() for m in (found, coarse))
+    assert after < 0.05 * before
+    assert "mean was interpolated" in notes
+
+
+@pytest.mark.parametrize("scale", [0.95, 0.98, 1.02, 1.05])
+def test_a_slightly_wrong_mass_is_not_taken_for_a_delay(read, task, scale):
+    move = settle(task.arm.with_mass_scale(scale), (-0.3, 0.6), step=0.05)
+    (found,), _ = read(move)
+    assert_same(found, move)
