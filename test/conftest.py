@@ -9,6 +9,11 @@ from hypothesis import settings
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Localhost discovery finds only 32 processes in a domain, so each worker has its own.
+if WORKER := os.environ.get("PYTEST_XDIST_WORKER"):
+    os.environ["ROS_DOMAIN_ID"] = str(
+        (int(os.environ.get("ROS_DOMAIN_ID", 40)) + int(WORKER[2:])) % 100
+    )
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -19,8 +24,10 @@ ROOT = Path(__file__).parents[1]
 @pytest.fixture(scope="session", autouse=True)
 def policy_cache(tmp_path_factory):
     """Tests share trained policies with each other, and never with the user."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if WORKER else own
     kept = os.environ.get("TEST_CACHE")  # saves the training when tests are run again and again
-    os.environ["XDG_CACHE_HOME"] = kept or str(tmp_path_factory.mktemp("cache"))
+    os.environ["XDG_CACHE_HOME"] = kept or str(shared / "cache")
 
 
 @pytest.fixture(scope="session")

@@ -63,7 +63,9 @@ def test_it_refuses_to_start_until_all_is_well_and_then_holds_before_it_moves(pr
 
 
 @pytest.mark.parametrize(
-    ("arm", "adds_gravity"), [(TWO_LINK, False), (PANDA, True)], ids=["two_link", "panda"]
+    ("arm", "adds_gravity"),
+    [(TWO_LINK, False), pytest.param(PANDA, True, marks=pytest.mark.slow)],
+    ids=["two_link", "panda"],
 )
 def test_the_arm_tracks_and_its_bag_goes_through_learn(probe, arm, adds_gravity):
     rig = Rig(
