@@ -6,6 +6,7 @@ from functools import cached_property
 
 from arm_io import tracking
 from arm_io.bags.reader import Bag
+from arm_io.cleaning.limits import cut_at_limits
 from arm_io.cleaning.pipeline import clean
 from arm_io.cleaning.rests import cut_at_rests, cut_at_torque_jumps
 from arm_io.notes import Notes
@@ -62,6 +63,8 @@ class TopicReading:
         else:
             moves = cut_at_rests(self.stretches, self.notes) or self.stretches
         if self.ticks is None:
+            if self.arm is not None:
+                moves = cut_at_limits(moves, self.arm, self.notes)
             moves = cut_at_torque_jumps(moves, self.notes)
         return [move for move in moves if len(move.time) >= FEWEST_ROWS] or moves
 

@@ -153,3 +153,14 @@ def test_each_piece_of_a_file_keeps_that_file_s_goal(tmp_path, motion):
 def test_a_file_that_is_given_twice_counts_once(tmp_path, task, motion):
     (tmp_path / "a.csv").write_text(csv_text(motion))
     assert len(read_motions([tmp_path / "a.csv"] * 2, task)) == 1
+
+
+def test_a_joint_that_meets_its_stop_ends_a_motion(read):
+    task = make_sample_task("ur5", reference={"goal": [0.0] * 6})
+    time, position = 0.01 * np.arange(301), np.zeros((301, 6))
+    position[:, 2] = task.arm.upper_limit[2] - 0.4 * np.maximum(np.abs(time - 1.5) - 0.1, 0) ** 2
+    (before, after), notes = read(Motion(time, position), task)
+    assert before.time[-1] < 1.4 and after.time[0] > 1.6
+    assert "position limit" in notes
+    leaving = rows_of(Motion(time, position), np.s_[160:])
+    assert_same(read(leaving, task)[0][0], leaving)

@@ -178,3 +178,16 @@ def test_bad_input_is_named_and_leaves_nothing(learn, tmp_path, capsys, options,
     assert learn(*options) == 2
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_motions_that_are_held_to_a_speed_limit_give_their_weights(tmp_path):
+    urdf = tmp_path / "slow.urdf"
+    text = Path(BUILT_IN["two_link"]).read_text()
+    urdf.write_text(text.replace('velocity="20"', 'velocity="0.8"'))
+    content = {**CONTENT, "robot": str(urdf), "step": 0.05}
+    files = write_demonstrations(tmp_path, content)
+    task = write_task(tmp_path / "slow.yaml", content)
+    assert command("learn", task, *files, "--out", tmp_path / "out") == 0
+    result = read_result(tmp_path / "out")
+    assert result["weights"] == pytest.approx(WEIGHTS, rel=1e-6)
+    assert "speed limit" in "".join(result["notes"])
