@@ -89,8 +89,8 @@ class DemoMonitor(Node, process.Stoppable):
         if mark != self._progress[0]:
             self._progress = (mark, now)
         elif now - self._progress[1] > PATIENCE:
-            stuck = f"no progress for {PATIENCE:.0f} s; the controller says: {state['message']}"
-            self.fail(ArmLearningError(stuck))
+            stuck = f"the agents know of {known} of {state['demonstrations']} demonstrations"
+            self.fail(ArmLearningError(f"no progress for {PATIENCE:.0f} s: {stuck}"))
         if state["ticks"] == "0":
             print(f"The controller is {state['message']}", flush=True)
             return

@@ -1,8 +1,12 @@
 """Running nodes as a process."""
 
+import fcntl
+import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import rclpy
 from rclpy.experimental import EventsExecutor
@@ -42,7 +46,8 @@ def run(make_nodes: Callable[[], Sequence[Node]], argv: Sequence[str] | None = N
         signal.signal(number, signal.default_int_handler)
     nodes: Sequence[Node] = ()
     try:
-        nodes = make_nodes()
+        with _participant():
+            nodes = make_nodes()
         for number in STOP_SIGNALS:
             signal.signal(number, lambda number, _: signals.append(number))
         for node in nodes:
@@ -59,6 +64,30 @@ def run(make_nodes: Callable[[], Sequence[Node]], argv: Sequence[str] | None = N
             node.destroy_node()
         executor.shutdown()
         rclpy.try_shutdown()
+
+
+@contextmanager
+def _participant() -> Iterator[None]:
+    """Join DDS in turn with our other processes, and stay joined while nodes come and go.
+
+    Fast DDS picks a shared-memory port as a process's first node starts, and frees it as the last
+    one ends. When many processes do so at once, one can be left with a port that hears nothing.
+    """
+    folder = os.open(tempfile.gettempdir(), os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        anchor = Node(
+            "_starting",
+            use_global_arguments=False,
+            enable_rosout=False,
+            start_parameter_services=False,
+        )
+    finally:
+        os.close(folder)
+    try:
+        yield
+    finally:
+        anchor.destroy_node()
 
 
 def _spin(executor: EventsExecutor, stoppable: list[Stoppable], signals: list[int]) -> int:
