@@ -7,6 +7,18 @@ from arm_model.arrays import Array
 FADE_TIME = 0.1
 
 
+def clamp(wanted: Array, limit: Array, last: Array, rate_limit: Array, elapsed: float) -> Array:
+    """Within ±`limit`, and within `rate_limit`·`elapsed` of `last`: `wanted` itself, if it is."""
+    # Nearly always nothing binds, and for a few joints lists tell that sooner than numpy.
+    rows = zip(wanted.tolist(), limit.tolist(), last.tolist(), rate_limit.tolist(), strict=True)
+    for value, most, before, rate in rows:
+        if abs(value) > most or abs(value - before) > rate * elapsed:
+            step = rate_limit * max(elapsed, 1e-300)  # an infinite rate times zero would be NaN
+            bounded = np.minimum(np.maximum(wanted, -limit), limit)
+            return np.minimum(np.maximum(bounded, last - step), last + step)
+    return wanted
+
+
 class TorqueLimiter:
     """Keeps torques within ±`limit`, and their change within `rate_limit` (per second, or None).
 
@@ -17,8 +29,8 @@ class TorqueLimiter:
     """
 
     def __init__(self, limit: Array, rate_limit: Array | None, tick: float) -> None:
-        self.limit, self._negative_limit = limit, -limit
-        self.rate_limit = rate_limit
+        self.limit = limit
+        self.rate_limit = np.broadcast_to(np.inf if rate_limit is None else rate_limit, limit.shape)
         self.tick = tick
         self.reset(-np.inf, None)
 
@@ -41,11 +53,10 @@ class TorqueLimiter:
                 self._offset, self._fade_end = self.torque - wanted, time + FADE_TIME
             left = min(max((self._fade_end - time) / FADE_TIME, 0.0), 1.0)
             wanted, self.fading = wanted + left * left * (3 - 2 * left) * self._offset, left > 0
-        torque = np.minimum(np.maximum(wanted, self._negative_limit), self.limit)
-        if self.rate_limit is not None and self.torque is not None:
-            # After lost ticks the driver still sees the whole change within one of its cycles.
-            step = self.rate_limit * min(max(time - self._time, 0.0), self.tick)
-            torque = np.minimum(np.maximum(torque, self.torque - step), self.torque + step)
-        self.saturated = torque.tolist() != wanted.tolist()
+        last = wanted.clip(-self.limit, self.limit) if self.torque is None else self.torque
+        # After lost ticks the driver still sees the whole change within one of its cycles.
+        elapsed = min(max(time - self._time, 0.0), self.tick)
+        torque = clamp(wanted, self.limit, last, self.rate_limit, elapsed)
+        self.saturated = torque is not wanted
         self.torque, self._time = torque, time
         return torque

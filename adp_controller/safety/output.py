@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from adp_controller.limiter import clamp
 from adp_controller.safety.limits import Limits
 from arm_model.arm import Arm
 from arm_model.arrays import Array
@@ -21,17 +22,11 @@ class CommandLimiter:
         self._arm = arm
         self._limits = limits
         self._adds_gravity = adds_gravity
-        self._rate_limited = bool(np.isfinite(limits.torque_rate).any())
-        self._wanted: Array = np.zeros(arm.dof)
+        self._no_rate_limit = np.full(arm.dof, np.inf)
         self._gravity: Array = np.zeros(arm.dof)
         self._sent_at = -math.inf
         self.command: Array = np.zeros(arm.dof)
-        self._floor, self._ceiling = -limits.torque, limits.torque
-
-    @property
-    def limited(self) -> bool:
-        """Whether a limit changed the last command."""
-        return bool((self.command != self._wanted).any())
+        self.limited = False
 
     @property
     def torque(self) -> Array:
@@ -40,7 +35,7 @@ class CommandLimiter:
 
     def resume(self, command: Array, position: Array) -> None:
         """Go on from a command that something else left with the driver."""
-        self.command = np.clip(command, self._floor, self._ceiling)
+        self.command = np.clip(command, -self._limits.torque, self._limits.torque)
         if self._adds_gravity:
             self._gravity = self._arm.gravity(position)
 
@@ -55,14 +50,12 @@ class CommandLimiter:
         """
         if torque.shape != self.command.shape or not math.isfinite(sum(torque.tolist())):
             raise ValueError(f"the torque is not one finite number per joint: {torque}")
-        command = np.minimum(np.maximum(torque, self._floor), self._ceiling)
+        limits, wanted = self._limits, torque
         if self._adds_gravity:
             self._gravity = self._arm.gravity(position)
-            torque = torque - self._gravity
-            command = np.minimum(np.maximum(command - self._gravity, self._floor), self._ceiling)
-        if self._rate_limited:
-            elapsed = min(self._limits.period, wall_time - self._sent_at)
-            step = self._limits.torque_rate * (0.999 * elapsed)
-            command = np.minimum(np.maximum(command, self.command - step), self.command + step)
-        self._wanted, self.command, self._sent_at = torque, command, wall_time
-        return command
+            torque = clamp(torque, limits.torque, torque, self._no_rate_limit, 1.0)
+            wanted = torque - self._gravity
+        elapsed = 0.999 * min(limits.period, wall_time - self._sent_at)
+        self.command = clamp(wanted, limits.torque, self.command, limits.torque_rate, elapsed)
+        self.limited, self._sent_at = self.command is not wanted, wall_time
+        return self.command

@@ -34,8 +34,10 @@ def run(anticipate=True, blocked_from=np.inf):
                 session.review(now)
             plant.command(command)
             plant.step(0.002)
-        if now > blocked_from:
-            plant.position, plant.velocity = plant.position - 0.002 * plant.velocity, np.zeros(2)
+        if now <= blocked_from:
+            pose = plant.position
+        else:
+            plant.position, plant.velocity = pose, np.zeros(2)
     return np.array(torques), session
 
 
