@@ -59,6 +59,9 @@ def build_model(urdf: str, joints: Sequence[str] | None) -> tuple[pin.Model, lis
     for joint in elements.values():
         joint[:] = [child for child in joint if child.tag not in ("mimic", "safety_controller")]
     model = _build(ET.tostring(root, encoding="unicode"))
+    if (negative := np.minimum(model.damping, model.friction) < 0).any():
+        name = model.names[1 + int(negative.argmax())]
+        raise InputError(f"joint '{name}' has a negative damping or friction; correct it")
     for name in continuous:
         index = model.joints[model.getJointId(name)].idx_q
         model.lowerPositionLimit[index], model.upperPositionLimit[index] = -np.inf, np.inf

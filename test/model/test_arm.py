@@ -147,6 +147,7 @@ def test_public_arms_load(public_data, file, options, dof):
         (MIXED.replace('value="1.5"', 'value="1,5"'), None, "1,5"),
         (MIXED.replace('value="1.5"', 'value="-1.5"', 1), None, "link 'a'.*negative"),
         (MIXED.replace('child link="c"', 'child link="z"'), None, r"\[z\]"),
+        (MIXED.replace('"0.4"', '"-0.4"'), None, "'spin' has a negative damping"),
         (MIXED[:-20], None, "not valid XML"),
         ("<sdf/>", None, "<sdf>"),
     ],
