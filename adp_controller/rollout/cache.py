@@ -20,7 +20,7 @@ from arm_model.references import Reference
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 MOST_FILES = 200
 
 
@@ -59,13 +59,17 @@ class PolicyFile:
         if not sealed:
             logger.warning("The cached policy %s is stale or damaged; training again", self.path)
             return None
-        bounds, near, *far = arrays
-        return replace(self._untrained, near=Polynomial(near), far=Network(far)), Region(*bounds)
+        bounds, top_speed, near, *far = arrays
+        policy = replace(
+            self._untrained, near=Polynomial(near), far=Network(far), top_speed=float(top_speed)
+        )
+        return policy, Region(*bounds)
 
     def save(self, policy: Policy, region: Region) -> None:
         """Store it, and drop the oldest files past `MOST_FILES`. Failing to is not an error."""
         content = io.BytesIO()
-        arrays = [np.array(region), policy.near.weights, *policy.far.weights]
+        arrays = [np.array(region), np.array(policy.top_speed), policy.near.weights]
+        arrays += policy.far.weights
         np.savez(content, *arrays, format=FORMAT, seal=self._seal(arrays))
         try:
             write_files({self.path: content.getvalue()})

@@ -92,16 +92,23 @@ class RolloutLaw:
         q = target.position + error[:n]
         needed = arm.inverse_dynamics(q, target.velocity + error[n:], target.acceleration)
         linear = linear_parts.dot(error)
-        remainder, command = needed - target.torque - linear[:n], linear[n : 2 * n]
-        if self._is_trained:
-            near = nearness(float(policy.distance(error)))
+        drift, mass = needed - target.torque, arm.mass_matrix(q)
+        cancelled = remainder = drift - linear[:n]
+        command = linear[n : 2 * n]
+        near = nearness(float(policy.distance(error))) if self._is_trained else 1.0
+        if self._is_trained and near > NEGLIGIBLE:
+            command = command + policy.near.torque(modes, error, remainder)
+        if near < 1 - NEGLIGIBLE:
+            spring = policy.spring
+            loads = needed, drift, remainder, linear[2 * n :], mass.dot(error[n:])
+            far = policy.far.torque(far_inputs(modes, q, error, loads))
+            far = policy.familiarity(error) * far - spring.gain.dot(error)
             if near > NEGLIGIBLE:
-                command = command + policy.near.torque(near * modes, error, remainder)
-            if near < 1 - NEGLIGIBLE:
-                inputs = far_inputs(modes, q, error, remainder, linear[2 * n :])
-                command = command + (1 - near) * policy.far.torque(inputs)
-        mass = arm.mass_matrix(q)
-        feedback: Array = remainder + mass.dot(dgesv(mass + damping, command)[2])
+                cancelled, command = drift - near * linear[:n], far + near * (command - far)
+                damping = spring.damping + near * (damping - spring.damping)
+            else:
+                cancelled, command, damping = drift, far, spring.damping
+        feedback: Array = cancelled + mass.dot(dgesv(mass + damping, command)[2])
         self._last = centre, target, error, feedback
         return feedback
 

@@ -1,9 +1,10 @@
-"""The actor: μ = d + (I + C·M⁻¹)⁻¹·(−K·e + g·near + (1 − g)·far).
+"""The actor: μ = g·d + (1 − g)·D + (I + C·M⁻¹)⁻¹·(g·(near − K·e) + (1 − g)·(f·far − S·e)).
 
-K and C come from the schedule. The remainder d is what the inverse dynamics add beyond their
-linear part: cancelling it is stable but wasteful, and the trained terms take back what is not
-needed. g falls from 1 to 0 as the error grows. Nothing but K·e is linear in e, so training cannot
-spoil the optimal gain at small errors.
+The drift D is the torque that leaves the error unaccelerated, and the remainder d is its part
+beyond the linear one. Cancelling them is wasteful, and the trained terms take back what is not
+needed. g falls from 1 to 0 as the error grows, and so leads from the schedule's K and C to the
+spring's S and C. Nothing but K·e is linear in e, so training cannot spoil the optimal gain at
+small errors.
 """
 
 import math
@@ -18,6 +19,7 @@ from adp_controller.rollout.design import Design
 from adp_controller.rollout.network import Network
 from adp_controller.rollout.polynomial import Polynomial
 from adp_controller.rollout.schedule import Schedule
+from adp_controller.rollout.spring import Spring
 from arm_model import batch
 from arm_model.arrays import Array
 
@@ -36,9 +38,9 @@ def nearness(distance: Any) -> Any:
     return math.e ** -(distance * distance)
 
 
-def far_inputs(modes: Array, q: Array, error: Array, remainder: Array, linear: Array) -> Array:
-    """What the network sees; `linear` is the optimal gain times the error."""
-    return np.concatenate((modes, np.sin(q), np.cos(q), error, remainder, linear), axis=-1)
+def far_inputs(modes: Array, q: Array, error: Array, loads: tuple[Array, ...]) -> Array:
+    """What the network sees. `loads` are u_d + D, D, d, the optimal gain times e, and M·e_v."""
+    return np.concatenate((modes, np.sin(q), np.cos(q), error, *loads), axis=-1)
 
 
 class Decision(NamedTuple):
@@ -46,7 +48,7 @@ class Decision(NamedTuple):
 
     Attributes:
         feedback: μ, before any limit.
-        trained: g·near + (1 − g)·far.
+        trained: g·near + (1 − g)·f·far.
         softening: I + C·M⁻¹.
         inputs: The network's.
     """
@@ -67,6 +69,7 @@ class Policy:
     Attributes:
         box: The working range of the error, (2n,).
         modes: ψ, (knots, k).
+        top_speed: The `speed` at which the far terms have faded to half, for lack of lessons.
     """
 
     design: Design
@@ -75,25 +78,43 @@ class Policy:
     modes: Array
     near: Polynomial
     far: Network
+    top_speed: float = math.inf
 
     @classmethod
     def untrained(
         cls, design: Design, schedule: Schedule, box: Array, modes: Array | None = None
     ) -> "Policy":
-        """Time-varying LQR with the remainder cancelled."""
+        """Time-varying LQR near the reference, and the spring far from it."""
         modes = np.ones((len(schedule.gain), 1)) if modes is None else modes
         n, count = design.arm.dof, modes.shape[1]
-        silent = Network([np.zeros((count + 6 * n, n))] * 2)
+        silent = Network([np.zeros((count + 9 * n, n))] * 2)
         return cls(design, schedule, box, modes, Polynomial.zero(n, count), silent)
 
     @cached_property
     def _metric(self) -> Array:
         return 1 / (len(self.box) * (NEAR * self.box) ** 2)
 
+    @cached_property
+    def spring(self) -> Spring:
+        """What the far terms add to."""
+        return Spring.of(self.schedule, self.design.lag)
+
     def distance(self, error: Array) -> Array:
         """The s of g = exp(−s²): the mean square of the error, in units of `NEAR`."""
         result: Array = (error * error).dot(self._metric)
         return result
+
+    @cached_property
+    def _speed_metric(self) -> Array:
+        return np.repeat([0, 1], self.design.arm.dof) / self.box**2
+
+    def speed(self, error: Array) -> Any:
+        """The length of e_v, in units of the working range."""
+        return (error * error).dot(self._speed_metric) ** 0.5
+
+    def familiarity(self, error: Array) -> Any:
+        """f, which falls from 1 to 0 around `top_speed` and leaves the spring to slow the arm."""
+        return 1 / (1 + (self.speed(error) / self.top_speed) ** 6)
 
     @cached_property
     def _table(self) -> Array:
@@ -118,14 +139,21 @@ class Policy:
         linear_parts, damping, modes = self.look_up(centres)
         linear = apply(linear_parts, error)
         q, v = target.position + error[:, :n], target.velocity + error[:, n:]
-        remainder = batch.torques(arm, q, v, target.acceleration) - target.torque - linear[:, :n]
+        needed = batch.torques(arm, q, v, target.acceleration)
+        drift = needed - target.torque
+        remainder = drift - linear[:, :n]
+        mass = np.array([arm.mass_matrix(pose) for pose in q])
+        loads = needed, drift, remainder, linear[:, 2 * n :], apply(mass, error[:, n:])
+        inputs = far_inputs(modes, q, error, loads)
         near = nearness(self.distance(error)[:, None])
-        inputs = far_inputs(modes, q, error, remainder, linear[:, 2 * n :])
         trained = self.near.torque(near * modes, error, remainder)
-        trained += (1 - near) * self.far.torque(inputs)
-        softening = np.eye(n) + damping @ np.linalg.inv([arm.mass_matrix(pose) for pose in q])
-        softened = np.linalg.solve(softening, (trained + linear[:, n : 2 * n])[..., None])[..., 0]
-        return Decision(remainder + softened, trained, softening, modes, error, remainder, inputs)
+        trained += (1 - near) * self.familiarity(error)[:, None] * self.far.torque(inputs)
+        command = trained + near * linear[:, n : 2 * n] - (1 - near) * error.dot(self.spring.gain.T)
+        damping = self.spring.damping + near[..., None] * (damping - self.spring.damping)
+        softening = np.eye(n) + damping @ np.linalg.inv(mass)
+        softened = np.linalg.solve(softening, command[..., None])[..., 0]
+        feedback = drift - near * linear[:, :n] + softened
+        return Decision(feedback, trained, softening, modes, error, remainder, inputs)
 
 
 def apply(matrices: Array, vectors: Array) -> Array:

@@ -44,7 +44,8 @@ def _train_and_validate(policy: Policy, reference: Reference, seed: int) -> tupl
     for_training, for_validation = np.random.default_rng(seed).spawn(2)
     with tqdm(total=ROUNDS + 1, desc="Training the policy", unit="round") as progress:
         rehearsal = train(Rehearsal.of(policy, reference), for_training, progress.update)
-        policy = replace(policy, near=rehearsal.policy.near, far=rehearsal.policy.far)
+        trained = rehearsal.policy
+        policy = replace(policy, near=trained.near, far=trained.far, top_speed=trained.top_speed)
         region = validate(policy, rehearsal, for_validation)
         progress.update()
     return policy, region

@@ -14,7 +14,8 @@ from arm_model.arm import Arm
 from arm_model.references import Reference
 
 STEPS = 60
-MOST_STEPS = 70
+# The longest tick in seconds, and the most steps.
+SMALL_ARM, LARGE_ARM = (0.04, 70), (0.025, 50)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,8 @@ class Rehearsal:
         settling = 1 / max(float(decay), 0.1)
 
         horizon = max(4 * settling, 0.3)
-        tick = max(min(horizon / STEPS, 0.04 if n <= FEW_JOINTS else 0.025), design.tick)
+        longest, most_steps = SMALL_ARM if n <= FEW_JOINTS else LARGE_ARM
+        tick = max(min(horizon / STEPS, longest), design.tick)
         coarse = integrable(replace(design, tick=tick, lag=tick / 2), schedule)
         solved = whole_schedule(coarse, reference)
         optimal, mobility, value = (
@@ -54,11 +56,11 @@ class Rehearsal:
         damping = schedule.damping * max(1.0, coarse.lag / design.lag)
         gain = optimal + damping @ mobility @ optimal
         stand_in = schedule._replace(gain=gain, damping=damping, value=value)
-        steps = min(math.ceil(horizon / tick), MOST_STEPS)
+        steps = min(math.ceil(horizon / tick), most_steps)
         return cls(replace(policy, design=coarse, schedule=stand_in), reference, steps, settling)
 
     def with_terms(self, **terms: Any) -> "Rehearsal":
-        """The same with other `near` or `far` terms."""
+        """The same with other `near` or `far` terms, or another `top_speed`."""
         return replace(self, policy=replace(self.policy, **terms))
 
 

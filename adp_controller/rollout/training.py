@@ -18,21 +18,24 @@ from arm_model.arrays import Array
 
 # Each round's largest start, as a share of the working range.
 NEAR_RADII = (0.06, 0.18)
-FAR_RADII = (0.6, 0.9, 1.1, WIDEST, WIDEST, WIDEST)
+FAR_RADII = (0.6, 0.9, 1.1, *[WIDEST] * 7)
 ROUNDS = len(NEAR_RADII) + len(FAR_RADII)
-FORGETTING = 0.8
+FORGETTING = 0.7
 LEFT_OVER = 0.03
+# The far terms fade at this multiple of the speed that 99% of their lessons stay below.
+SPEED_MARGIN = 2.5
 
 
 class Effort(NamedTuple):
-    """For each round: its rollouts, and the network's steps; and the network's hidden layers."""
+    """A near and a far round's rollouts; the network's steps in a round, and its hidden layers."""
 
+    near_rollouts: int
     rollouts: int
     steps: int
     widths: list[int]
 
 
-SMALL_ARM, LARGE_ARM = Effort(220, 450, [48, 48]), Effort(450, 2200, [64, 64, 64])
+SMALL_ARM, LARGE_ARM = Effort(220, 130, 220, [48, 48]), Effort(300, 400, 750, [80, 80, 80])
 
 
 class Lessons(NamedTuple):
@@ -69,17 +72,21 @@ def train(
     for radius, pace in zip(NEAR_RADII + FAR_RADII, paces, strict=True):
         # Near terms must be precise, and so they need rollouts that leave less over.
         course = rehearsal if pace else replace(rehearsal, steps=2 * rehearsal.steps)
-        seen = _gather(course, random, radius, effort.rollouts, seen)
+        rollouts = effort.rollouts if pace else effort.near_rollouts
+        seen = _gather(course, random, radius, rollouts, seen)
         near = _fit_near(policy, seen)
         rehearsal = rehearsal.with_terms(near=near)
         if pace:
             gate = nearness(policy.distance(seen.error))
             rest = seen.wanted - gate[:, None] * near.torque(seen.modes, seen.error, seen.remainder)
-            wanted = rest / np.maximum(1 - gate, 1e-9)[:, None]
-            learner = learner or _learner(policy, seen.rows(gate < 0.5), effort.widths, random)
             importance = seen.share * seen.trust * (1 - gate) ** 2
+            speeds = random.choice(policy.speed(seen.error), 5000, p=importance / importance.sum())
+            rehearsal = rehearsal.with_terms(top_speed=SPEED_MARGIN * np.quantile(speeds, 0.99))
+            familiar = rehearsal.policy.familiarity(seen.error)
+            wanted = rest / np.maximum((1 - gate) * familiar, 1e-9)[:, None]
+            learner = learner or _learner(policy, seen.rows(gate < 0.5), effort.widths, random)
             fading = pace * np.minimum(1, np.linspace(2, 0, effort.steps))
-            far = learner.learn(seen.inputs, wanted, importance, fading)
+            far = learner.learn(seen.inputs, wanted, importance * familiar**2, fading)
             rehearsal = rehearsal.with_terms(far=far)
         progress()
     return rehearsal
@@ -128,9 +135,12 @@ def _gather(
     trust /= 1 + (left / to_go / LEFT_OVER) ** 2
 
     # Errors shrink and change ever more slowly, so later steps are kept more sparsely.
-    kept = np.unique((0.55 * count * np.linspace(0, 1, 24) ** 1.6).astype(int))
+    kept = np.unique((0.65 * count * np.linspace(0, 1, 24) ** 1.6).astype(int))
     did = Decision(*map(np.concatenate, zip(*(steps[i].decision for i in kept), strict=True)))
-    wanted = did.trained + apply(did.softening, np.concatenate(better[::-1][kept]) - did.feedback)
+    change = apply(did.softening, np.concatenate(better[::-1][kept]) - did.feedback)
+    # A Gauss-Newton step overshoots where it promises to save much of the cost.
+    promise = (waste * cost / to_go)[kept].clip(0, 1).reshape(-1, 1)
+    wanted = did.trained + change / (1 + promise)
     share = (np.gradient(kept)[:, None] / cost).ravel()
     new = Lessons(*did[3:], wanted, share, trust[kept].ravel())
     if earlier is None:

@@ -45,7 +45,7 @@ def test_none_of_500_large_errors_fails_or_leaves_the_region(controller, true_ti
     assert (furthest <= law.region.exit).all()
 
 
-@pytest.mark.parametrize("size", [1e-3, 0.3, 1.0])
+@pytest.mark.parametrize("size", [1e-3, 0.3, 1.0, 1.35])
 def test_a_tick_does_what_training_simulated(controller, size):
     error, centre = size * np.array([1.0, -0.7, 0.4, 0.9]), np.array([1.001])
     q, v, _ = TASK.reference.at(1.0)

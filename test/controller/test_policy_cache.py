@@ -40,7 +40,8 @@ def test_a_damaged_or_stale_file_is_trained_again_to_the_same_weights(folder, ca
     trained = weights()
     (path,) = set(folder.iterdir()) - {other}
     whole = path.read_bytes()
-    flipped = whole[:2000] + bytes([whole[2000] ^ 1]) + whole[2001:]
+    at = whole.index(trained.flat[0].tobytes())
+    flipped = whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
     for content in (b"", whole[:999], flipped, other.read_bytes()):
         path.write_bytes(content)
         caplog.clear()

@@ -11,7 +11,7 @@ from adp_controller.rollout import riccati
 from adp_controller.rollout.costates import improvements
 from adp_controller.rollout.design import Design
 from adp_controller.rollout.jobs import finish
-from adp_controller.rollout.network import Network
+from adp_controller.rollout.network import OUTLIER, Network
 from adp_controller.rollout.policy import Policy
 from adp_controller.rollout.sampling import Starts
 from adp_controller.rollout.schedule import whole_schedule
@@ -104,8 +104,9 @@ def test_the_networks_gradients_match_finite_differences():
     random = np.random.default_rng(0)
     shapes = [(5, 2), (3, 2), (5, 4), (4,), (4, 3), (3,)]
     network = Network([random.normal(size=shape) for shape in shapes])
-    inputs, pull = random.normal(size=(7, 5)), random.normal(size=(7, 2))
-    gradients = network.gradients(network.layers(inputs), pull)
+    inputs, miss = random.normal(size=(7, 5)), random.normal(0, OUTLIER, (7, 2))
+    gradients = network.gradients(inputs, network.torque(inputs) - miss)
+    pull = miss.clip(-OUTLIER, OUTLIER)
     for index, gradient in enumerate(gradients):
         step = 1e-6 * random.normal(size=gradient.shape)
         up, down = (
