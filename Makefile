@@ -45,11 +45,13 @@ $(VENV)/.package: $(BUILT_FROM) | $(VENV)/.run
 	$(VENV)/bin/python -m pip install --quiet --no-deps -e .
 	touch $@
 
+# Not in the checkout: CMake refuses to export the headers of a numpy that lies there.
+JAZZY ?= $(HOME)/.cache/arm_learning_jazzy
 test-jazzy:  ## The ROS tests on the Jazzy wheels.
-	$(PYTHON) -m venv .venv-jazzy
-	.venv-jazzy/bin/python -m pip install --quiet --no-deps -r requirements/jazzy.txt
-	PATH="$(CURDIR)/.venv-jazzy/bin:$$PATH" python -m pip install --quiet --no-deps --no-build-isolation -e .
-	.venv-jazzy/bin/python -m pytest -n 2 -m "ros and not slow" $(ARGS)
+	$(PYTHON) -m venv $(JAZZY)
+	$(JAZZY)/bin/python -m pip install --quiet --no-deps -r requirements/jazzy.txt
+	PATH="$(JAZZY)/bin:$$PATH" python -m pip install --quiet --no-deps --no-build-isolation -e .
+	$(JAZZY)/bin/python -m pytest -n 2 -m "ros and not slow" $(ARGS)
 
 test-oldest:  ## The numerics on Python 3.10, numpy 1.26 and Pinocchio 3, without ROS.
 	$(or $(PYTHON_3_10),python3.10) -m venv .venv-oldest
