@@ -96,18 +96,16 @@ class RolloutLaw:
         cancelled = remainder = drift - linear[:n]
         command = linear[n : 2 * n]
         near = nearness(float(policy.distance(error))) if self._is_trained else 1.0
-        if self._is_trained and near > NEGLIGIBLE:
-            command = command + policy.near.torque(modes, error, remainder)
         if near < 1 - NEGLIGIBLE:
-            spring = policy.spring
             loads = needed, drift, remainder, linear[2 * n :], mass.dot(error[n:])
             far = policy.far.torque(far_inputs(modes, q, error, loads))
-            far = policy.familiarity(error) * far - spring.gain.dot(error)
-            if near > NEGLIGIBLE:
-                cancelled, command = drift - near * linear[:n], far + near * (command - far)
+            if spring := policy.spring:
+                command = near * command - (1 - near) * spring.gain.dot(error)
+                cancelled = drift - near * linear[:n]
                 damping = spring.damping + near * (damping - spring.damping)
-            else:
-                cancelled, command, damping = drift, far, spring.damping
+            command = command + (1 - near) * float(policy.familiarity(error)) * far
+        if self._is_trained and near > NEGLIGIBLE:
+            command = command + policy.near.torque(near * modes, error, remainder)
         feedback: Array = cancelled + mass.dot(dgesv(mass + damping, command)[2])
         self._last = centre, target, error, feedback
         return feedback

@@ -4,7 +4,7 @@ The drift D is the torque that leaves the error unaccelerated, and the remainder
 beyond the linear one. Cancelling them is wasteful, and the trained terms take back what is not
 needed. g falls from 1 to 0 as the error grows, and so leads from the schedule's K and C to the
 spring's S and C. Nothing but K·e is linear in e, so training cannot spoil the optimal gain at
-small errors.
+small errors. On one or two joints there is no spring, and d, K and C serve at every error.
 """
 
 import math
@@ -18,6 +18,7 @@ from adp_controller.law import Target
 from adp_controller.rollout.design import Design
 from adp_controller.rollout.network import Network
 from adp_controller.rollout.polynomial import Polynomial
+from adp_controller.rollout.sampling import FEW_JOINTS
 from adp_controller.rollout.schedule import Schedule
 from adp_controller.rollout.spring import Spring
 from arm_model import batch
@@ -84,7 +85,7 @@ class Policy:
     def untrained(
         cls, design: Design, schedule: Schedule, box: Array, modes: Array | None = None
     ) -> "Policy":
-        """Time-varying LQR near the reference, and the spring far from it."""
+        """Time-varying LQR near the reference, and any spring far from it."""
         modes = np.ones((len(schedule.gain), 1)) if modes is None else modes
         n, count = design.arm.dof, modes.shape[1]
         silent = Network([np.zeros((count + 9 * n, n))] * 2)
@@ -95,9 +96,10 @@ class Policy:
         return 1 / (len(self.box) * (NEAR * self.box) ** 2)
 
     @cached_property
-    def spring(self) -> Spring:
-        """What the far terms add to."""
-        return Spring.of(self.schedule, self.design.lag)
+    def spring(self) -> Spring | None:
+        """What the far terms add to. Few joints need none, and are more precise without."""
+        needed = self.design.arm.dof > FEW_JOINTS
+        return Spring.of(self.schedule, self.design.lag) if needed else None
 
     def distance(self, error: Array) -> Array:
         """The s of g = exp(−s²): the mean square of the error, in units of `NEAR`."""
@@ -114,7 +116,7 @@ class Policy:
 
     def familiarity(self, error: Array) -> Any:
         """f, which falls from 1 to 0 around `top_speed` and leaves the spring to slow the arm."""
-        return 1 / (1 + (self.speed(error) / self.top_speed) ** 6)
+        return 1 / (1 + ((error * error).dot(self._speed_metric) / self.top_speed**2) ** 3)
 
     @cached_property
     def _table(self) -> Array:
@@ -148,11 +150,15 @@ class Policy:
         near = nearness(self.distance(error)[:, None])
         trained = self.near.torque(near * modes, error, remainder)
         trained += (1 - near) * self.familiarity(error)[:, None] * self.far.torque(inputs)
-        command = trained + near * linear[:, n : 2 * n] - (1 - near) * error.dot(self.spring.gain.T)
-        damping = self.spring.damping + near[..., None] * (damping - self.spring.damping)
+        base, cancelled = linear[:, n : 2 * n], remainder
+        if spring := self.spring:
+            base = near * base - (1 - near) * error.dot(spring.gain.T)
+            damping = spring.damping + near[..., None] * (damping - spring.damping)
+            cancelled = drift - near * linear[:, :n]
+        command = trained + base
         softening = np.eye(n) + damping @ np.linalg.inv(mass)
         softened = np.linalg.solve(softening, command[..., None])[..., 0]
-        feedback = drift - near * linear[:, :n] + softened
+        feedback = cancelled + softened
         return Decision(feedback, trained, softening, modes, error, remainder, inputs)
 
 
