@@ -17,7 +17,7 @@ demo: $(VENV)/.package  ## Options go in ARGS, as in `make demo ARGS="--agents 8
 install: $(VENV)/.package $(VENV)/.dev
 
 test: install
-	$(VENV)/bin/python -m pytest -n 2 -m "not slow" $(ARGS)
+	$(VENV)/bin/python -m pytest -n 2 --dist loadgroup -m "not slow" $(ARGS)
 
 test-slow: install
 	$(VENV)/bin/python -m pytest -m slow $(ARGS)
@@ -51,12 +51,12 @@ test-jazzy:  ## The ROS tests on the Jazzy wheels.
 	$(PYTHON) -m venv $(JAZZY)
 	$(JAZZY)/bin/python -m pip install --quiet --no-deps -r requirements/jazzy.txt
 	PATH="$(JAZZY)/bin:$$PATH" python -m pip install --quiet --no-deps --no-build-isolation -e .
-	$(JAZZY)/bin/python -m pytest -n 2 -m "ros and not slow" $(ARGS)
+	$(JAZZY)/bin/python -m pytest -n 2 --dist loadgroup -m "ros and not slow" $(ARGS)
 
 test-oldest:  ## The numerics on Python 3.10, numpy 1.26 and Pinocchio 3, without ROS.
 	$(or $(PYTHON_3_10),python3.10) -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet --no-deps -r requirements/oldest.txt
-	PYTHONPATH="$(CURDIR)" .venv-oldest/bin/python -m pytest -n 2 -m "not ros and not slow" $(ARGS)
+	PYTHONPATH="$(CURDIR)" .venv-oldest/bin/python -m pytest -n 2 --dist loadgroup -m "not ros and not slow" $(ARGS)
 
 COMPILE := uv pip compile --quiet --python-version 3.10 --no-header --no-annotate
 lock:  ## Needs uv.

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 from ros_tools import COMMAND, descendants
 
 from arm_model.urdf import BUILT_IN
@@ -33,6 +34,8 @@ PANDA = {
     "profile": {},
 }
 SLEW = 1000
+# Two rigs would have equal real-time priorities, and could keep each other from their ticks.
+ONE_AT_A_TIME = pytest.mark.xdist_group("driver")
 
 
 class Rig:

@@ -59,6 +59,8 @@ def run(make_nodes: Callable[[], Sequence[Node]], argv: Sequence[str] | None = N
         print(error, file=sys.stderr)
         return error.exit_status
     finally:
+        if os.sched_getscheduler(0) == os.SCHED_FIFO:  # tidying up must not starve the guard
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
         for node in nodes:
             executor.remove_node(node)
             node.destroy_node()
