@@ -16,7 +16,7 @@ from ioc_agents.estimator.result import (
 )
 from ioc_agents.estimator.stack import Stack
 from ioc_agents.estimator.summary import Kind, Summaries, point_size, read_rows
-from ioc_agents.estimator.verdict import judge, spread_of
+from ioc_agents.estimator.verdict import judge, spread_of, unidentifiable_reason
 from ioc_agents.saturation import Mask
 
 TOLERANCE = 1e-7
@@ -34,12 +34,22 @@ def combine(task: Task, rows: Array) -> Estimate:
         result = _from_constraints(task, summaries[kinds == Kind.CONSTRAINT])
     else:
         result = _from_nothing(task, summaries)
+    if result.status == IDENTIFIED and summaries["effectiveness"].sum() < len(result.names) - 1:
+        result = _too_few_equations(result)
     reports = zip(summaries["effectiveness"], misfit, discounted, strict=True)
     return replace(
         result,
         goals=_goals(task, summaries, result.point),
         segments=tuple(SegmentReport(int(e), float(m), bool(d)) for e, m, d in reports),
     )
+
+
+def _too_few_equations(result: Estimate) -> Estimate:
+    """With residuals at rounding level, the likelihood can mistake rounding for information."""
+    others = np.arange(len(result.names)) > 0
+    intervals = np.where(others[:, None], [0.0, np.inf], 1.0)
+    reason = unidentifiable_reason(result.names, others)
+    return replace(result, intervals=intervals, status=UNIDENTIFIABLE, reason=reason)
 
 
 def _from_nothing(task: Task, summaries: Summaries) -> Estimate:

@@ -90,9 +90,9 @@ def judge(names: list[str], spread: Spread, misfit: float, discounted: float) ->
             "learn from the motions of one demonstrator and one task at a time."
         )
     if spread.open_by_noise.any() and misfit < _SLIGHT_MISFIT:
-        return UNIDENTIFIABLE, _unidentifiable(names, spread.open_by_noise)
+        return UNIDENTIFIABLE, unidentifiable_reason(names, spread.open_by_noise)
     if 0 < misfit < _SOLVER_TOLERANCE and spread.open_by_misfit.any():
-        return UNIDENTIFIABLE, _unidentifiable(names, spread.open_by_misfit)
+        return UNIDENTIFIABLE, unidentifiable_reason(names, spread.open_by_misfit)
     if misfit > 0 and spread.open_by_misfit.any():
         return POOR_FIT, (
             f"The motions miss their optimum by {100 * misfit:.2g}% of their movement, which is "
@@ -101,7 +101,8 @@ def judge(names: list[str], spread: Spread, misfit: float, discounted: float) ->
     return IDENTIFIED, ""
 
 
-def _unidentifiable(names: list[str], left_open: Mask) -> str:
+def unidentifiable_reason(names: list[str], left_open: Mask) -> str:
+    """Name the weights that the data leaves open, and the cure."""
     cure = "record more varied motions, or remove or share features that act alike"
     if left_open[1:].any():
         return f"The data does not determine {_listed(names, left_open)}; {cure}."
