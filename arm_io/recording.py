@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from arm_io.notes import Notes
 from arm_io.opening import choose_topic, open_recording
 from arm_io.ranges import Range
@@ -79,23 +77,6 @@ def read_recordings(
             result.notes.append(f"{path}: {note}")
             _log.warning("%s", result.notes[-1])
     return result
-
-
-def read_run(path: str | Path, task: Task, rows: int = 20_000) -> Motion:
-    """All that the controller did in a bag, thinned to at most `rows`, for display.
-
-    Its effort is the commanded torque, and its reference includes the displacements.
-    """
-    with open_recording(Path(path), Notes()) as source:
-        topic = choose_topic(source, task.arm.joints, None, Notes())
-        if (ticks := TopicReading(source, topic, task.arm.joints, Notes()).ticks) is None:
-            raise InputError("it has no `tracking` topic; record a run of the controller")
-    latest = np.maximum.accumulate(ticks.time)
-    ticks = ticks.rows(np.flatnonzero(np.diff(latest, prepend=-np.inf) > 0))
-    ticks = ticks.rows(slice(None, None, (len(ticks.time) - 1) // rows + 1))
-    return Motion(
-        ticks.time, ticks.position, ticks.velocity, ticks.torque, ticks.reference(), "whole run"
-    )
 
 
 def _labelled(motions: list[Motion], path: Path, files: list[Path]) -> list[Motion]:

@@ -1,6 +1,5 @@
 """Segments: stretches of motion, thinned and completed, in the form that estimators take."""
 
-import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -113,22 +112,6 @@ def make_segments(task: Task, motions: Sequence[Motion]) -> list[Segment]:
         whole = _make_segment(task, motion, index, thinnings[index], levels)
         segments += whole.split(math.ceil(whole.length / LONGEST_SEGMENT))
     return segments
-
-
-def split_segments(segments: Sequence[Segment], count: int, shortest: int = 3) -> list[Segment]:
-    """Cut the longest segments until there are `count`, as far as `shortest` steps allow.
-
-    Every cut frees 4n boundary values, so on noisy data the pieces say less than the whole.
-    """
-    pieces = [1] * len(segments)
-    queue = sorted((-segment.length / 2, index) for index, segment in enumerate(segments))
-    for _ in range(count - len(segments)):
-        if not queue or -queue[0][0] < shortest:
-            break
-        index = queue[0][1]
-        pieces[index] += 1
-        heapq.heapreplace(queue, (-segments[index].length / (pieces[index] + 1), index))
-    return [piece for whole, k in zip(segments, pieces, strict=True) for piece in whole.split(k)]
 
 
 def _make_segment(

@@ -11,7 +11,7 @@ from arm_model.errors import InputError
 from arm_model.motion import Motion
 from arm_sim.plant import Plant
 from benchmarks.estimation_cases import covered, learn, observe, truth, two_link
-from ioc_agents.segments import MAX_STEPS, make_segments, split_segments
+from ioc_agents.segments import MAX_STEPS, make_segments
 from ioc_agents.steps import Horizon
 
 
@@ -63,10 +63,10 @@ def test_limits_that_the_torques_pass_are_ignored(motions):
         assert learn(task, observe(motions, 0, 1e-3, channels)).status == "identified"
 
 
-@given(count=st.integers(0, 100))
+@given(count=st.integers(1, 20))
 def test_splitting_keeps_every_step(task, motions, count):
-    pieces = split_segments(make_segments(task, motions), count)
-    assert len(pieces) == min(max(count, 4), 80)
+    pieces = [piece for whole in make_segments(task, motions) for piece in whole.split(count)]
+    assert len(pieces) == 4 * count
     assert sum(piece.length for piece in pieces) == 240
     assert min(piece.length for piece in pieces) >= 3
     assert len({piece.label for piece in pieces}) == len(pieces)

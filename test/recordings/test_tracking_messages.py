@@ -13,16 +13,13 @@ from sample_recordings import (
     rows_of,
     settle,
     tracking_messages,
-    write_bag,
 )
 
 from arm_io import tracking
 from arm_io.bags.messages import read_streams
 from arm_io.bags.storage import Block
 from arm_io.notes import Notes
-from arm_io.recording import read_run
 from arm_io.source import TRACKING
-from arm_model.errors import InputError
 from arm_model.references import Sinusoid
 
 JOINTS = ("shoulder", "elbow")
@@ -87,14 +84,6 @@ def test_without_numbers_it_is_cut_at_rests_and_jumps_of_the_reference(read, tas
     for found, move, goal in zip(motions, (away, back), ((0.2, 0.1), GOAL), strict=True):
         assert_same(replace(found, time=move.time), move, 1e-14)
         np.testing.assert_allclose(found.reference.at(found.time)[0], [goal] * 101)
-
-
-def test_the_whole_run_is_there_for_the_report(tmp_path, task, messages, motion):
-    run = read_run(write_bag(tmp_path / "bag", entries(messages)), task, rows=101)
-    assert_same(run, rows_of(replace(motion, effort=motion.effort - 0.5), np.s_[::3]))
-    np.testing.assert_allclose(run.reference.at(run.time), WAVE.at(run.time), atol=1e-12)
-    with pytest.raises(InputError, match="no `tracking` topic"):
-        read_run(write_bag(tmp_path / "plain", joint_states(motion)), task)
 
 
 def test_a_collector_keeps_only_its_share_in_the_task_s_order(messages, motion):
