@@ -44,3 +44,17 @@ def test_in_real_time_the_last_torque_is_held(probe):
     probe.until(lambda: len(stamps(states)) > 100)
     assert list(states[-1].effort) == [1, 2]
     assert states[-1].position[0] < 0
+
+
+def test_the_controller_publishes_its_weights_and_bellman_error(probe):
+    from arm_learning.msg import CriticState
+
+    critics = probe.collect(CriticState, "critic")
+    probe.start_node("arm_sim", task=TASK, start="'0.1,0.2,0,0'")
+    probe.start_node("adp_controller", task=TASK, simulator="lockstep")
+    probe.until(lambda: len(critics) > 2, 200)
+    critic = critics[-1]
+    assert critic.law == "rollout"
+    assert np.linalg.eigvalsh(np.reshape(critic.critic_weights, (4, 4))).min() > 0
+    assert len(critic.actor_weights) == 8
+    assert 0 < abs(critic.bellman_error) < np.inf
