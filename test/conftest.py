@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from stalls import MachineStalledError, StallWatcher
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
@@ -48,3 +49,23 @@ def probe(tmp_path):
     probe = Probe(tmp_path)
     yield probe
     probe.close()
+
+
+@pytest.fixture
+def stalls(tmp_path):
+    """Watches the machine during a test that needs it to run in real time."""
+    watcher = StallWatcher(tmp_path / "stalls.log")
+    yield watcher
+    watcher.close()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Tell a real-time test that failed from one whose machine did not keep time."""
+    try:
+        return (yield)
+    except AssertionError as error:
+        watcher = getattr(item, "funcargs", {}).get("stalls")
+        if watcher and (seen := watcher.seen()):
+            raise MachineStalledError(f"a core stood still for {seen} ms") from error
+        raise

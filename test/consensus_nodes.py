@@ -60,7 +60,12 @@ class Agents:
             ready = all(e and e.settled and e.demonstrations == demonstrations for e in estimates)
             return ready and len({estimate.digest for estimate in estimates}) == 1 and estimates
 
-        return self.probe.until(done, timeout)
+        def heard():
+            return {
+                i: (e.settled, e.demonstrations, e.missed_ticks) for i, e in self.latest.items()
+            }
+
+        return self.probe.until(done, timeout, explain=heard)
 
 
 def tracking_messages(motions, between=5):

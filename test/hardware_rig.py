@@ -34,8 +34,13 @@ PANDA = {
     "profile": {},
 }
 SLEW = 1000
-# Two rigs would have equal real-time priorities, and could keep each other from their ticks.
-ONE_AT_A_TIME = pytest.mark.xdist_group("driver")
+REAL_TIME = [
+    pytest.mark.ros,
+    # Two rigs would have equal real-time priorities, and could keep each other from their ticks.
+    pytest.mark.xdist_group("driver"),
+    pytest.mark.usefixtures("stalls"),
+    pytest.mark.flaky(reruns=2, only_rerun="MachineStalledError"),
+]
 
 
 class Rig:

@@ -7,6 +7,7 @@ and what happened is saved to the settings' `log` at exit.
 """
 
 import contextlib
+import gc
 import json
 import os
 import signal
@@ -153,6 +154,7 @@ def main():
     signal.signal(signal.SIGTERM, lambda *_: stop.append(True))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     driver = Driver(json.loads(Path(sys.argv[1]).read_text()))
+    gc.disable()  # a collection would stop the states for tens of milliseconds
     with contextlib.suppress(PermissionError):  # as ros2_control's own loop does, where it may
         for thread in os.listdir("/proc/self/task"):
             os.sched_setscheduler(int(thread), os.SCHED_FIFO, os.sched_param(50))

@@ -80,11 +80,13 @@ class Probe:
         remap = ["-r", f"__ns:=/{self.namespace}"]
         return self.start(sys.executable, *program, "--ros-args", *remap, *settings)
 
-    def until(self, condition, timeout=60):
+    def until(self, condition, timeout=60, explain=str):
         deadline = time.monotonic() + timeout
         while not (result := condition()):
             __tracebackhide__ = True
-            assert time.monotonic() < deadline, f"timed out; {self.status}\n{self.outputs()}"
+            assert time.monotonic() < deadline, (
+                f"timed out; {explain()} {self.status}\n{self.outputs()}"
+            )
             self.executor.spin_once(timeout_sec=0.02)
         return result
 

@@ -9,10 +9,10 @@ import time
 
 import numpy as np
 import pytest
-from hardware_rig import ONE_AT_A_TIME, PANDA, TWO_LINK, Rig
+from hardware_rig import PANDA, REAL_TIME, TWO_LINK, Rig
 from ros_tools import COMMAND
 
-pytestmark = [pytest.mark.ros, ONE_AT_A_TIME]
+pytestmark = REAL_TIME
 pytest.importorskip("mujoco")
 
 

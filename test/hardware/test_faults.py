@@ -6,12 +6,12 @@ import time
 
 import numpy as np
 import pytest
-from hardware_rig import ONE_AT_A_TIME, TWO_LINK, Rig
+from hardware_rig import REAL_TIME, TWO_LINK, Rig
 from ros_tools import alive, descendants
 
 from arm_model.urdf import BUILT_IN
 
-pytestmark = [pytest.mark.ros, ONE_AT_A_TIME]
+pytestmark = REAL_TIME
 pytest.importorskip("mujoco")
 
 NAN = float("nan")

@@ -6,10 +6,10 @@ import signal
 import time
 
 import pytest
-from hardware_rig import ONE_AT_A_TIME, Rig
+from hardware_rig import REAL_TIME, Rig
 
 pytest.importorskip("launch_ros", reason="launch_ros has no wheel; run this in a native ROS 2")
-pytestmark = [pytest.mark.ros, ONE_AT_A_TIME]
+pytestmark = REAL_TIME
 
 LAUNCH = [shutil.which("ros2"), "launch", "arm_learning"]
 
