@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -24,18 +24,34 @@ DURATION = 2
 USUAL_MOTIONS = 4
 
 
-def command(*words: object) -> float:
-    """Seconds that `arm-learning` takes. A verdict other than `identified` is an error."""
+def python(*words: object) -> float:
+    """Seconds that a Python process takes. An exit status other than 0 is an error."""
     start = time.perf_counter()
-    program = [sys.executable, "-m", "arm_cli", *map(str, words)]
-    subprocess.run(program, check=True, capture_output=True, timeout=600)
-    return round(time.perf_counter() - start, 2)
+    subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True, timeout=900)
+    return time.perf_counter() - start
 
 
-def call(function, *arguments, **options) -> float:
-    """Seconds that an API call takes, once its modules are loaded."""
-    function(*arguments, **options)
-    return round(median_seconds(partial(function, *arguments, **options), repeats=1), 3)
+@cache
+def floor() -> float:
+    """Seconds for a program that loads the libraries that any such tool needs, and does nothing."""
+    return median_seconds(partial(python, "-c", "import numpy, scipy.linalg, pinocchio"), 9)
+
+
+def row(job: str, arm: str, words: list, call=None) -> tuple:
+    """The command's time, and that of the API's `call`."""
+    whole = python("-m", "arm_cli", *words)
+    inside = f"{median_seconds(call, repeats=1):.2g}" if call else ""
+    return job, arm, f"{whole:.2f}", f"{whole / floor():.1f}", inside
+
+
+def noisy_recordings(task: Path, starts: np.ndarray, random: np.random.Generator) -> list[str]:
+    files = [f"{task.stem}_{index}.csv" for index in range(len(starts))]
+    for file, start in zip(files, starts, strict=True):
+        plan = api.plan(task, start, DURATION)
+        for channel in (plan.motion.position, plan.motion.velocity, plan.motion.effort):
+            channel += random.normal(0, 1e-4, channel.shape)
+        api.save(plan, file)
+    return files
 
 
 def arm_rows(robot: str):
@@ -44,50 +60,57 @@ def arm_rows(robot: str):
     task = Path(f"{robot}.yaml")
     task.write_text(json.dumps({"robot": robot, "reference": {"goal": GOALS[robot]}, "cost": cost}))
     starts = goal + random.uniform(-0.3, 0.3, (10 * USUAL_MOTIONS, len(goal)))
-    motion = [task, f"--start={','.join(map(str, starts[0]))}", "--duration"]
+    files = noisy_recordings(task, starts, random)
+    api.learn(task, files[:1])  # loads its modules
+
+    def motion(command: str, seconds: int, name: str = "") -> list:
+        start, out = ",".join(map(str, starts[0])), f"{robot}_{command}_{seconds}{name}.csv"
+        return [command, task, f"--start={start}", "--duration", seconds, "--out", out]
+
     for seconds in (DURATION, 10 * DURATION):
-        whole = command("plan", *motion, seconds, "--out", f"{robot}_plan_{seconds}.csv")
-        yield f"plan {seconds} s", robot, whole, call(api.plan, task, starts[0], seconds)
+        call = partial(api.plan, task, starts[0], seconds)
+        yield row(f"plan {seconds} s", robot, motion("plan", seconds), call)
 
-    files = [f"{robot}_{index}.csv" for index in range(len(starts))]
-    for file, start in zip(files, starts, strict=True):
-        plan = api.plan(task, start, DURATION)
-        for channel in (plan.motion.position, plan.motion.velocity, plan.motion.effort):
-            channel += random.normal(0, 1e-4, channel.shape)
-        api.save(plan, file)
-    yield "inspect", robot, command("inspect", files[0]), ""
-    cases = [(USUAL_MOTIONS, None), (len(files), None)]
-    for count, agents in cases + [(len(files), 5), (len(files), 50)] * (robot == "two_link"):
+    yield row("inspect", robot, ["inspect", files[0]])
+    for count, agents in ((USUAL_MOTIONS, None), (len(files), None), (10, 5), (len(files), 50)):
         team = ["--agents", agents] if agents else []
-        whole = command("learn", task, *files[:count], *team, "--out", f"{robot}_learned")
-        name = f"learn {count} noisy motions" + (f", {agents} agents" if agents else "")
-        yield name, robot, whole, call(api.learn, task, files[:count], agents=agents)
+        yield row(
+            f"learn {count} motions" + (f", {agents} agents" if agents else ""),
+            robot,
+            ["learn", task, *files[:count], *team, "--out", f"{robot}_learned"],
+            partial(api.learn, task, files[:count], agents=agents),
+        )
 
-    yield (
-        "track, with training",
-        robot,
-        command("track", *motion, 5, "--out", f"{robot}_0s.csv"),
-        "",
-    )
+    yield row("track 5 s, with training", robot, motion("track", 5, "_first"))
+    api.track(task, starts[0], 0.1)
     for seconds in (5, 50):
-        whole = command("track", *motion, seconds, "--out", f"{robot}_{seconds}s.csv")
-        inside = median_seconds(partial(api.track, task, starts[0], seconds), repeats=1)
-        yield f"track {seconds} s, cached", robot, whole, round(inside, 3)
+        call = partial(api.track, task, starts[0], seconds)
+        yield row(f"track {seconds} s", robot, motion("track", seconds), call)
 
 
 def rows():
-    yield "--help", "", command("--help"), ""
+    yield "Python, importing numpy, scipy and Pinocchio", "", f"{floor():.2f}", "1.0", ""
+    yield row("--help", "", ["--help"])
     for robot in GOALS:
         yield from arm_rows(robot)
-    yield "demo, with training", "two_link", command("demo", "--out", "demo"), ""
-    yield "learn the demo's bag", "two_link", command("learn", "demo/task.yaml", "demo/bag"), ""
+    yield row("demo, with training", "two_link", ["demo", "--out", "first"])
+    yield row("demo", "two_link", ["demo", "--out", "demo"])
+    yield row("demo, 50 agents", "two_link", ["demo", "--agents", 50, "--out", "many"])
+    yield row("inspect the demo's bag", "two_link", ["inspect", "demo/bag"])
+    yield row("learn the demo's bag", "two_link", ["learn", "demo/task.yaml", "demo/bag"])
+    yield row("record 1 s", "", ["record", "--duration", 1, "--out", "silence"])
+    yield row("reproduce ioc", "", ["reproduce", "ioc", "--out", "ioc"])
+    yield row(
+        "reproduce tracking", "two_link_horizontal", ["reproduce", "tracking", "--out", "adp"]
+    )
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        os.environ["XDG_CACHE_HOME"] = folder
-        print_table("Seconds", ["Job", "Arm", "Command", "Python API"], rows())
+        os.environ.update(XDG_CACHE_HOME=folder, ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
+        header = ["Job", "Arm", "Command", "Over the imports alone", "Python API"]
+        print_table("Seconds", header, rows())
 
 
 if __name__ == "__main__":

@@ -4,12 +4,15 @@
 """
 
 import argparse
+import contextlib
+import json
 import os
 import statistics
 import tempfile
 import time
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +20,7 @@ from adp_controller.controller import Controller
 from adp_controller.excitation import Excitation
 from adp_controller.paper.constants import INITIAL_GAIN
 from arm_cli.closed_loop import World, motion_cost, run_closed_loop
-from arm_cli.experiments.tracking import START
+from arm_cli.experiments import tracking
 from arm_model.motion import Motion
 from arm_model.references import Waypoints
 from arm_sim.plant import Plant
@@ -85,7 +88,7 @@ def tick_seconds(controller, motion, prepared=False):
 
 def trained_paper_law(task):
     controller = Controller(replace(task, law="paper"))
-    run_closed_loop(controller, *START, 60)
+    run_closed_loop(controller, *tracking.START, 60)
     controller.law.learning = False
     return controller
 
@@ -189,10 +192,20 @@ def accuracy():
     print_table("Weights learned from the default law's motions", header, rows())
 
 
+def published_weights():
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(None):
+        tracking.run(Path(folder))
+        outcome = json.loads(Path(folder, "tracking.json").read_text())
+    misses = (f"{outcome['relative_error'][key]:.2%}" for key in ("continuous", "sampled"))
+    header = ("In continuous time", "At 500 Hz", "Cost of the policy learned at 500 Hz")
+    rows = [(*misses, outcome["policy_cost"])]
+    print_table("Distance from the 23 published weights", header, rows)
+
+
 def unexcited_hour():
     task = tracking_task("two_link_horizontal", law="paper")
     controller = Controller(task, rate=100)
-    run = run_closed_loop(controller, *START, 3630)
+    run = run_closed_loop(controller, *tracking.START, 3630)
     error = np.abs(run.position - task.reference.at(run.time)[0])[-5000:].max()
     largest = np.linalg.eigvalsh(controller.law.weights.gain).max() / INITIAL_GAIN
     header = ("Largest eigenvalue of Γ over its first", "Final error (rad)", "Diverged")
@@ -204,6 +217,7 @@ SECTIONS = {
     **{robot: partial(cost_and_speed, robot) for robot in DURATIONS},
     "robustness": robustness,
     "accuracy": accuracy,
+    "paper": published_weights,
     "hour": unexcited_hour,
 }
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from arm_cli.results.words import overall_error
 from arm_io.task_file import make_task
 from arm_model.motion import Motion
 from arm_model.task import Task
-from ioc_agents.estimator import estimate
-from ioc_agents.segments import make_segments
+from benchmarks import estimation_cases as cases
 
 COST = [
     {"feature": "torque_error", "weight": 1},
@@ -41,8 +41,5 @@ def large_starts(task: Task, count: int, seed: int = 1234) -> np.ndarray:
 
 def recovery_errors(task: Task, motions: list[Motion]) -> tuple[float, float]:
     """How far the weights that are learned from the motions miss: overall, and the worst one."""
-    blind = task.with_weights(None)
-    learned = estimate(blind, make_segments(blind, motions)).weights
-    true = task.cost.weights / task.cost.weights[0]
-    nearest = learned * (learned @ true) / (learned @ learned)
-    return np.linalg.norm(nearest - true) / np.linalg.norm(true), np.abs(learned / true - 1).max()
+    learned, true = cases.learn(task, motions).weights, cases.truth(task)
+    return overall_error(learned, true), np.abs(learned / true - 1).max()

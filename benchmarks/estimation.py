@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 
+from arm_cli.results.words import overall_error
 from arm_io.task_file import make_task
 from benchmarks import estimation_baselines as baselines
 from benchmarks import estimation_cases as cases
@@ -84,12 +85,12 @@ def compare(task, motions, sensitivities, channels):
     started = time.process_time()
     results = [cases.learn(task, draw) for draw in draws]
     seconds = (time.process_time() - started) / SEEDS
-    ours = rms([cases.error(result.weights, true) for result in results])
+    ours = rms([overall_error(result.weights, true) for result in results])
     segments = [make_segments(task, draw) for draw in draws]
     theirs = []
     for method in BASELINES.values():
         chosen = segments[: BILEVEL_SEEDS if method is baselines.bilevel else SEEDS]
-        theirs.append(rms([cases.error(method(task, parts), true) for parts in chosen]))
+        theirs.append(rms([overall_error(method(task, parts), true) for parts in chosen]))
     quality = (
         f"{ours / bound.expected(NOISE):.2f}",
         f"{ours / rms([bound.attained(motions, draw) for draw in draws]):.2f}",

@@ -76,13 +76,6 @@ def truth(task: Task):
     return task.cost.weights / task.cost.weights[0]
 
 
-def error(found, true) -> float:
-    """The least of ‖c·found − true‖ / ‖true‖ over c."""
-    return float(
-        np.linalg.norm(found * (found @ true) / (found @ found) - true) / np.linalg.norm(true)
-    )
-
-
 def covered(result: Estimate, true):
     """Whether each weight but the first lies in its interval."""
     return ((result.intervals[:, 0] <= true) & (true <= result.intervals[:, 1]))[1:]

@@ -6,6 +6,7 @@ import numpy as np
 
 from adp_controller.controller import Controller
 from arm_cli.closed_loop import run_closed_loop
+from arm_cli.results.words import overall_error
 from arm_io.task_file import make_task
 from benchmarks import estimation_cases as cases
 from benchmarks.common import print_table
@@ -44,7 +45,7 @@ def rows():
             yield (
                 robot,
                 size,
-                f"{np.median([cases.error(result.weights, true) for result in results]):.2%}",
+                f"{np.median([overall_error(result.weights, true) for result in results]):.2%}",
                 f"{np.median([np.abs(r.weights / true - 1).max() for r in results]):.1%}",
                 len(believed),
                 sum(result.status == "poor_fit" for result in results),

@@ -6,6 +6,7 @@ import timeit
 
 import numpy as np
 
+from arm_cli.results.words import overall_error
 from arm_io.task_file import make_task
 from benchmarks import estimation_baselines as baselines
 from benchmarks import estimation_cases as cases
@@ -36,7 +37,7 @@ def _row(name, task, exact, noise=1e-3, channels=cases.CHANNELS, repeats=3):
     motions, results = cases.observe(exact, 0, noise, channels), []
     seconds = _cpu_seconds(lambda: results.append(cases.learn(task, motions)), repeats)
     steps = len(motions[0].time) - 1
-    error = cases.error(results[0].weights, cases.truth(task))
+    error = overall_error(results[0].weights, cases.truth(task))
     return name, len(motions), steps, f"{seconds:.3g}", f"{error:.0e}", results[0].status
 
 
@@ -69,12 +70,15 @@ def peers():
         "Bilevel": lambda: baselines.bilevel(task, make_segments(task, motions)),
         "Maximum likelihood": lambda: cases.learn(task, motions),
     }
-    return [(name, f"{_cpu_seconds(work, 9):.2g}") for name, work in methods.items()]
+    seconds = {name: _cpu_seconds(work, 9) for name, work in methods.items()}
+    ours = seconds["Maximum likelihood"]
+    return [(name, f"{taken:.2g}", f"{taken / ours:.2g}") for name, taken in seconds.items()]
 
 
 def main():
     print_table("Time", ("Case", "Motions", "Steps", "Seconds", "Error", "Status"), rows())
-    print_table("Time of each method, on the first case", ("Method", "Seconds"), peers())
+    header = ("Method", "Seconds", "Over ours")
+    print_table("Time of each method, on the first case", header, peers())
 
 
 if __name__ == "__main__":

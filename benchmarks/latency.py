@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import tempfile
@@ -40,6 +41,24 @@ def echo(namespace, joints):
     )
     go_realtime(PRIORITY)
     rclpy.spin(node)
+
+
+def bare_echo(namespace, joints):
+    """The least that Python can do: bytes that are ready, on the events executor."""
+    rclpy.init()
+    node = rclpy.create_node("echo", namespace=namespace)
+    publisher = node.create_publisher(Float64MultiArray, topics.COMMANDS, qos.COMMANDS)
+    send = publisher.handle.publish_raw
+    command = serialize_message(Float64MultiArray(data=[0.0] * int(joints)))
+    node.create_subscription(
+        JointState, topics.JOINT_STATES, lambda _: send(command), qos.STATES, raw=True
+    )
+    executor = EventsExecutor()
+    executor.add_node(node)
+    go_realtime(PRIORITY)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    while True:
+        executor.spin_once(timeout_sec=0.1)
 
 
 def drive(namespace, robot, rate, moves):
@@ -117,7 +136,7 @@ def measure(robot, rate, peer):
             Path(folder, f"{name}.yaml").write_text(json.dumps(content))
             command += [f"--{name}", f"{folder}/{name}.yaml"]
         if peer:
-            command = [*ourselves, "echo", namespace, str(len(joints))]
+            command = [*ourselves, peer, namespace, str(len(joints))]
         else:
             command += ["--out", f"{folder}/out"]
         with Path(folder, "log").open("w+") as log:
@@ -139,16 +158,17 @@ def measure(robot, rate, peer):
 def rows():
     for robot in POSES:
         for rate in (500, 1000):
-            peer, ours = (measure(robot, rate, peer) for peer in (True, False))
-            ratio = round(ours[0] / peer[0], 2)
-            yield robot, rate, peer[0], ours[0], ratio, peer[1], ours[1], f"{ours[2]} of {ours[3]}"
+            peer, bare, ours = (measure(robot, rate, name) for name in ("echo", "bare_echo", ""))
+            medians = peer[0], bare[0], ours[0], round(ours[0] / peer[0], 2)
+            yield robot, rate, *medians, peer[1], ours[1], f"{ours[2]} of {ours[3]}"
 
 
 def main():
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    header = ["Arm", "Hz", "Echo, median", "Ours, median", "Ratio", "Echo, 99%", "Ours, 99%"]
+    header = ["Arm", "Hz", "Echo", "Bare echo", "Ours", "Ours over echo", "Echo, 99%", "Ours, 99%"]
     print_table("Latency in µs", [*header, "Our missed ticks"], rows())
 
 
 if __name__ == "__main__":
-    {"echo": echo, "drive": drive}[sys.argv[1]](*sys.argv[2:]) if sys.argv[1:] else main()
+    parts = {part.__name__: part for part in (echo, bare_echo, drive)}
+    parts[sys.argv[1]](*sys.argv[2:]) if sys.argv[1:] else main()
