@@ -20,6 +20,15 @@ def accelerations(arm: Arm, q: Array, v: Array, u: Array) -> Array:
     return _over_rows("aba", arm, q, v, u - arm.friction(v))
 
 
+def mass_matrices(arm: Arm, q: Array) -> Array:
+    """M(q), (N, n, n)."""
+    model, data, crba = arm.model, arm.data, pin.crba
+    matrices = np.empty((len(q), arm.dof, arm.dof))
+    for index, position in enumerate(np.ascontiguousarray(q[:, arm.to_model])):
+        matrices[index] = crba(model, data, position)
+    return matrices[:, arm.from_model][..., arm.from_model]
+
+
 def linearise(arm: Arm, q: Array, v: Array, u: Array) -> tuple[Array, Array]:
     """Accelerations (N, n), and their Jacobians (N, n, 3n) with respect to [q, v, u]."""
     model, data, derivatives = arm.model, arm.data, pin.computeABADerivatives

@@ -5,7 +5,7 @@ from scipy.linalg.lapack import dgesv
 
 from adp_controller.law import CriticState, Target
 from adp_controller.rollout import jobs
-from adp_controller.rollout.policy import Policy, Region, far_inputs, nearness
+from adp_controller.rollout.policy import NEGLIGIBLE, Policy, Region, far_inputs, nearness
 from adp_controller.rollout.schedule import schedule_job, window
 from arm_model.arrays import Array
 from arm_model.references import Reference
@@ -14,7 +14,6 @@ from arm_model.references import Reference
 WINDOW, WINDOW_SPACING, SLICE = 6.0, 0.064, 4
 # Their policy is LQR, which serves in this share of the working range.
 LOCAL_SHARE = 0.15
-NEGLIGIBLE = 1e-6
 SMALL = 0.1  # as `Policy.distance` measures an error
 
 

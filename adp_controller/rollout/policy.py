@@ -17,7 +17,7 @@ import numpy as np
 from adp_controller.law import Target
 from adp_controller.rollout.design import Design
 from adp_controller.rollout.network import Network
-from adp_controller.rollout.polynomial import Polynomial
+from adp_controller.rollout.polynomial import Polynomial, blocks
 from adp_controller.rollout.sampling import FEW_JOINTS
 from adp_controller.rollout.schedule import Schedule
 from adp_controller.rollout.spring import Spring
@@ -25,6 +25,7 @@ from arm_model import batch
 from arm_model.arrays import Array
 
 NEAR = 0.2  # the root mean square error, as a share of the working range, at which g = 1/e
+NEGLIGIBLE = 1e-6  # a share g or 1 − g whose terms are not worked out
 
 
 class Region(NamedTuple):
@@ -50,13 +51,14 @@ class Decision(NamedTuple):
     Attributes:
         feedback: μ, before any limit.
         trained: g·near + (1 − g)·f·far.
-        softening: I + C·M⁻¹.
+        mass, damping: M and C.
         inputs: The network's.
     """
 
     feedback: Array
     trained: Array
-    softening: Array
+    mass: Array
+    damping: Array
     modes: Array
     error: Array
     remainder: Array
@@ -135,6 +137,16 @@ class Policy:
             rows[:, 7 * n * n :],
         )
 
+    def near_torque(self, modes: Array, error: Array, remainder: Array) -> Array:
+        """g·near, for rows of states."""
+        near, torque = nearness(self.distance(error)), np.zeros_like(remainder)
+        close = np.flatnonzero(near > NEGLIGIBLE)
+        for rows in blocks(len(close)):
+            some = close[rows]
+            shares = near[some, None] * modes[some]
+            torque[some] = self.near.torque(shares, error[some], remainder[some])
+        return torque
+
     def decide(self, centres: Array, target: Target, error: Array) -> Decision:
         """The feedback of many ticks, each centred on its own time."""
         arm, n = self.design.arm, self.design.arm.dof
@@ -144,22 +156,20 @@ class Policy:
         needed = batch.torques(arm, q, v, target.acceleration)
         drift = needed - target.torque
         remainder = drift - linear[:, :n]
-        mass = np.array([arm.mass_matrix(pose) for pose in q])
+        mass = batch.mass_matrices(arm, q)
         loads = needed, drift, remainder, linear[:, 2 * n :], apply(mass, error[:, n:])
         inputs = far_inputs(modes, q, error, loads)
         near = nearness(self.distance(error)[:, None])
-        trained = self.near.torque(near * modes, error, remainder)
-        trained += (1 - near) * self.familiarity(error)[:, None] * self.far.torque(inputs)
+        trained = (1 - near) * self.familiarity(error)[:, None] * self.far.torque(inputs)
+        trained += self.near_torque(modes, error, remainder)
         base, cancelled = linear[:, n : 2 * n], remainder
         if spring := self.spring:
             base = near * base - (1 - near) * error.dot(spring.gain.T)
             damping = spring.damping + near[..., None] * (damping - spring.damping)
             cancelled = drift - near * linear[:, :n]
-        command = trained + base
-        softening = np.eye(n) + damping @ np.linalg.inv(mass)
-        softened = np.linalg.solve(softening, command[..., None])[..., 0]
-        feedback = cancelled + softened
-        return Decision(feedback, trained, softening, modes, error, remainder, inputs)
+        softened = mass @ np.linalg.solve(mass + damping, (trained + base)[..., None])
+        feedback = cancelled + softened[..., 0]
+        return Decision(feedback, trained, mass, damping, modes, error, remainder, inputs)
 
 
 def apply(matrices: Array, vectors: Array) -> Array:

@@ -3,16 +3,18 @@
 import itertools
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
+from scipy.linalg.blas import ssyrk
 
 from arm_model.arrays import Array
 
 MOST_WEIGHTS = 700  # for each joint
 RIDGE = 1e-5
+BLOCK = 128  # rows whose monomials fit in the processor's cache
 
 
 class _Basis(NamedTuple):
@@ -42,9 +44,15 @@ def _monomials(modes: Array, error: Array, remainder: Array) -> Array:
     factors = _basis(remainder.shape[-1], modes.shape[-1]).factors
     values = np.concatenate((error[..., :1].T, error.T, remainder.T))
     values[0] = 1.0
-    taken = values.take(factors, axis=0)
-    result: Array = taken[0] * taken[1] * taken[2]
+    result: Array = values.take(factors[0], axis=0)
+    result *= values.take(factors[1], axis=0)
+    result *= values.take(factors[2], axis=0)
     return result
+
+
+def blocks(rows: int) -> list[slice]:
+    """Parts of so many rows, to be worked through in turn."""
+    return [slice(first, first + BLOCK) for first in range(0, rows, BLOCK)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +82,20 @@ def fit_polynomial(
     """Weighted least squares."""
     n, count = remainder.shape[1], modes.shape[1]
     _, monomial, mode = _basis(n, count)
-    root = np.sqrt(importance / importance.mean())
-    columns = _monomials(modes, error, remainder) * root
-    size = np.linalg.norm(columns, axis=1)
+    root = np.sqrt(importance / importance.mean()).astype(np.float32)
+    single: list[Any] = [x.astype(np.float32) for x in (modes, error, remainder)]
+    weighted_modes, weighted = single[0].T * root, (root[:, None] * wanted).astype(np.float32)
+    weights = Polynomial.zero(n, count).weights.reshape(-1, count, n)
+    squares, moments = np.zeros(len(weights)), np.zeros((len(mode), n))
+    information = np.zeros((len(mode), len(mode)), np.float32, order="F")
+    for rows in blocks(len(root)):
+        columns = _monomials(*(x[rows] for x in single))
+        squares += np.square(columns, dtype=float) @ root[rows] ** 2
+        regressors = columns[monomial] * weighted_modes[mode, rows]
+        information = ssyrk(1.0, regressors.T, 1.0, information, trans=True, overwrite_c=True)
+        moments += regressors @ weighted[rows]
     # A monomial that stays at rounding error, like the remainder of a linear arm, gets no weight.
-    size = np.where(size > 1e-9 * size.max(), size, np.inf)
-    regressors = (columns / size[:, None]).astype(np.float32)[monomial]
-    regressors *= np.ascontiguousarray(modes.T, np.float32)[mode]
-    information = (regressors @ regressors.T).astype(float) + np.diag(RIDGE * (1.0 + mode))
-    moments = regressors @ (root[:, None] * wanted).astype(np.float32)
-    weights = np.zeros((len(columns), count, n))
-    weights[monomial, mode] = scipy.linalg.solve(information, moments) / size[monomial, None]
-    return Polynomial(weights.reshape(len(columns), -1))
+    scale = np.where(squares > 1e-18 * squares.max(), squares, np.inf)[monomial, None] ** -0.5
+    system = scale * information * scale.T + np.diag(RIDGE * (1.0 + mode))
+    weights[monomial, mode] = scale * scipy.linalg.solve(system, scale * moments, assume_a="sym")
+    return Polynomial(weights.reshape(len(weights), -1))

@@ -5,21 +5,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from adp_controller.rollout.costates import improvements
 from adp_controller.rollout.network import Learner
-from adp_controller.rollout.policy import Decision, Policy, apply, nearness
+from adp_controller.rollout.policy import Decision, Policy, nearness
 from adp_controller.rollout.polynomial import Polynomial, fit_polynomial
 from adp_controller.rollout.rehearsal import Rehearsal
 from adp_controller.rollout.sampling import FEW_JOINTS, WIDEST, draw_starts
 from adp_controller.rollout.simulation import simulate, value
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 
 # Each round's largest start, as a share of the working range.
 NEAR_RADII = (0.06, 0.18)
 FAR_RADII = (0.6, 0.9, 1.1, *[WIDEST] * 7)
 ROUNDS = len(NEAR_RADII) + len(FAR_RADII)
+REFIT_ROUNDS = 3  # far rounds change the near terms little, so only every so many fits them
 FORGETTING = 0.7
 LEFT_OVER = 0.03
 # The far terms fade at this multiple of the speed that 99% of their lessons stay below.
@@ -55,7 +55,7 @@ class Lessons(NamedTuple):
     share: Array
     trust: Array
 
-    def rows(self, chosen: NDArray[np.bool_]) -> "Lessons":
+    def rows(self, chosen: Mask) -> "Lessons":
         """Some of them."""
         return Lessons(*(column[chosen] for column in self))
 
@@ -69,21 +69,21 @@ def train(
     paces = [0.0] * len(NEAR_RADII) + np.linspace(1, 0, len(FAR_RADII), endpoint=False).tolist()
     seen: Lessons | None = None
     learner: Learner | None = None
-    for radius, pace in zip(NEAR_RADII + FAR_RADII, paces, strict=True):
+    for index, (radius, pace) in enumerate(zip(NEAR_RADII + FAR_RADII, paces, strict=True)):
         # Near terms must be precise, and so they need rollouts that leave less over.
         course = rehearsal if pace else replace(rehearsal, steps=2 * rehearsal.steps)
         rollouts = effort.rollouts if pace else effort.near_rollouts
         seen = _gather(course, random, radius, rollouts, seen)
-        near = _fit_near(policy, seen)
-        rehearsal = rehearsal.with_terms(near=near)
+        if not pace or (ROUNDS - 1 - index) % REFIT_ROUNDS == 0:
+            rehearsal = rehearsal.with_terms(near=_fit_near(policy, seen))
         if pace:
             gate = nearness(policy.distance(seen.error))
-            rest = seen.wanted - gate[:, None] * near.torque(seen.modes, seen.error, seen.remainder)
+            near = rehearsal.policy.near_torque(seen.modes, seen.error, seen.remainder)
             importance = seen.share * seen.trust * (1 - gate) ** 2
             speeds = random.choice(policy.speed(seen.error), 5000, p=importance / importance.sum())
             rehearsal = rehearsal.with_terms(top_speed=SPEED_MARGIN * np.quantile(speeds, 0.99))
             familiar = rehearsal.policy.familiarity(seen.error)
-            wanted = rest / np.maximum((1 - gate) * familiar, 1e-9)[:, None]
+            wanted = (seen.wanted - near) / np.maximum((1 - gate) * familiar, 1e-9)[:, None]
             learner = learner or _learner(policy, seen.rows(gate < 0.5), effort.widths, random)
             fading = pace * np.minimum(1, np.linspace(2, 0, effort.steps))
             far = learner.learn(seen.inputs, wanted, importance * familiar**2, fading)
@@ -137,12 +137,13 @@ def _gather(
     # Errors shrink and change ever more slowly, so later steps are kept more sparsely.
     kept = np.unique((0.65 * count * np.linspace(0, 1, 24) ** 1.6).astype(int))
     did = Decision(*map(np.concatenate, zip(*(steps[i].decision for i in kept), strict=True)))
-    change = apply(did.softening, np.concatenate(better[::-1][kept]) - did.feedback)
+    change = np.concatenate(better[::-1][kept]) - did.feedback
+    change += (did.damping @ np.linalg.solve(did.mass, change[..., None]))[..., 0]
     # A Gauss-Newton step overshoots where it promises to save much of the cost.
     promise = (waste * cost / to_go)[kept].clip(0, 1).reshape(-1, 1)
     wanted = did.trained + change / (1 + promise)
     share = (np.gradient(kept)[:, None] / cost).ravel()
-    new = Lessons(*did[3:], wanted, share, trust[kept].ravel())
+    new = Lessons(*did[4:], wanted, share, trust[kept].ravel())
     if earlier is None:
         return new
     earlier = earlier._replace(trust=FORGETTING * earlier.trust)
