@@ -42,7 +42,7 @@ install_node(arm_sim arm_sim.node)
 install_node(adp_controller adp_controller.nodes.controller)
 install_node(guard adp_controller.nodes.guard)
 install_node(ioc_agents ioc_agents.node)
-install_node(recorder arm_io.ros.recorder)
+install_node(recorder arm_io.recorder.node)
 install_node(demo_monitor arm_cli.system.demo_monitor)
 install_node(console arm_cli.system.console)
 

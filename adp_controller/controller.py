@@ -77,11 +77,6 @@ class Controller:
         return self._limiter.saturated
 
     @property
-    def joining(self) -> bool:
-        """Whether the arm is on a path to the reference, or to a displacement from it."""
-        return self._detour is not None
-
-    @property
     def finished(self) -> bool:
         """Whether the excitation is over."""
         return self._exciter.finished

@@ -1,7 +1,7 @@
 """Whether the controller takes a task on."""
 
 import numpy as np
-from scipy.ndimage import minimum_filter1d
+from numpy.lib.stride_tricks import sliding_window_view
 
 from arm_model import batch
 from arm_model.arm import Arm
@@ -40,6 +40,7 @@ def _check_recording(arm: Arm, reference: Reference, bounds: Bounds) -> None:
     times = np.arange(0.0, reference.end or 0.0, LASTING / (_LOOKS - 1))
     q, v, a = reference.at(times)
     loads = np.hstack([v / bounds.velocity, batch.torques(arm, q, v, a) / bounds.torque])
-    lasting = minimum_filter1d(np.abs(loads), _LOOKS, axis=0, mode="constant") > OVERSHOOT
+    over = np.pad(np.abs(loads) > OVERSHOOT, ((_LOOKS // 2, _LOOKS // 2 + 1), (0, 0)))
+    lasting = sliding_window_view(over, _LOOKS, axis=0)[:-1].min(axis=2)
     if lasting.any():
         check_reference(arm, reference, times[lasting.any(axis=1)], bounds)

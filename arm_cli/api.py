@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from arm_cli.commands.options import parse_duration, parse_start, split_numbers
-from arm_cli.result import NotIdentifiedError, Result
-from arm_cli.result_files import portable_text, write_result
-from arm_cli.result_learning import learn_alone, learn_together
+from arm_cli.results.files import portable_text, write_result
+from arm_cli.results.learning import learn_alone, learn_together
+from arm_cli.results.result import NotIdentifiedError, Result
+from arm_cli.values import Numbers, parse_duration, parse_start, split_numbers
 from arm_io.motion_csv import write_motion
 from arm_io.output import write_files
 from arm_io.overwriting import refuse_to_overwrite_recording
@@ -43,7 +43,6 @@ __all__ = [
 ]
 
 Place = str | Path
-Numbers = str | Sequence[float] | Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from adp_controller.controller import Controller
 from adp_controller.law import DivergenceError, targets
+from arm_io.progress import progress_bar
 from arm_model import inputs
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 from arm_model.errors import ArmLearningError, InputError
 from arm_model.features import Points
 from arm_model.motion import Motion
@@ -49,7 +49,7 @@ class Run(NamedTuple):
     torque: Array
     disturbance: Array
     demonstration: NDArray[np.int64]
-    falling_back: NDArray[np.bool_]
+    falling_back: Mask
     reference: Reference
 
     @property
@@ -120,9 +120,7 @@ def run_closed_loop(
     plant.command(plant.arm.gravity(plant.position))
     on_the_way = deque([plant.torque] * world.delay)
     controller.reset(0.0, q, v)
-    for row, now in enumerate(
-        tqdm(time.tolist(), "Simulating", delay=2, leave=False, disable=None)
-    ):
+    for row, now in enumerate(progress_bar("Simulating", " ticks", over=time.tolist())):
         position[row], velocity[row] = q, v = plant.position, plant.velocity
         if not math.isfinite(sum(v.tolist())):
             raise ArmLearningError(f"the simulation blew up at {now:.3f} s; try a higher rate")

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from arm_io.cleaning.units import TWO_TURNS
-from arm_io.joint_log import CHANNELS
 from arm_io.notes import Notes
 from arm_io.opening import choose_topic, joint_topics
 from arm_io.source import Source
 from arm_io.topic_reading import TopicReading
 from arm_model.errors import InputError
-from arm_model.motion import Motion
+from arm_model.motion import CHANNELS, Motion
 from arm_model.task import Task
 
 FORMAT = 1

@@ -1,6 +1,7 @@
 """The `arm-learning` command."""
 
 import argparse
+import gc
 import importlib
 import logging
 import os
@@ -32,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     # The matrices are small, so BLAS threads would only get in each other's way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     logging.basicConfig(format="%(message)s")
     arguments = build_parser().parse_args(argv)
     try:

@@ -6,14 +6,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 from arm_model.errors import InputError
+from arm_model.motion import CHANNELS
 
-Mask = NDArray[np.bool_]
-
-CHANNELS = ("position", "velocity", "effort")
 DEGREE = np.pi / 180
 # Samples times joints of one topic or file: eight hours of seven joints at 1 kHz.
 MAX_JOINT_SAMPLES = 200_000_000

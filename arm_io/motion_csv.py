@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from arm_io.joint_log import CHANNELS
 from arm_io.output import write_files
 from arm_io.overwriting import refuse_to_overwrite_recording
-from arm_model.motion import Motion
+from arm_model.motion import CHANNELS, Motion
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")

@@ -1,8 +1,12 @@
 """Writing results so that a reader never finds half of one."""
 
+import io
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
 
 from arm_model.errors import InputError
 
@@ -26,3 +30,12 @@ def write_files(contents: Mapping[Path, str | bytes]) -> None:
     finally:
         for leftover in written:
             leftover.unlink(missing_ok=True)
+
+
+def yaml_text(content: Any, compact: bool = False) -> str:
+    """YAML with the keys in their order. `compact` puts each innermost list on one line."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.default_flow_style, yaml.width = (None, 100) if compact else (False, 2**16)
+    yaml.dump(content, text)
+    return text.getvalue()

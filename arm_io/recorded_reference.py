@@ -8,17 +8,19 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from arm_io.cleaning.smoothing import smooth
 from arm_io.notes import Notes
 from arm_io.opening import choose_topic, open_recording
 from arm_io.topic_reading import TopicReading
 from arm_model.arm import Arm
 from arm_model.errors import InputError
 from arm_model.motion import Motion
+from arm_model.noise import smooth
 from arm_model.references import Waypoints
 
 SHORTEST_PIECE = 0.01
 LONGEST_GAP = 1.0
+# Cross-validation suits the positions. Their second derivative needs this many times its penalty.
+HEAVIER = 10.0
 
 _log = logging.getLogger(__name__)
 
@@ -48,7 +50,7 @@ def reference_through(*motions: Motion) -> Waypoints:
         count = len(motion.time) - 1
         pieces = int(np.clip(count * motion.step / SHORTEST_PIECE + 1e-6, 1, count))
         rows = np.linspace(0, count, pieces + 1).round().astype(int)
-        smoothed = smooth(motion.position)
+        smoothed = smooth(motion.position, HEAVIER)
         times.append(motion.time[rows] - motions[0].time[0])
         positions.append(smoothed[rows])
         # A noisy velocity would put a kick into the first piece.

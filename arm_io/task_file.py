@@ -1,11 +1,9 @@
 """Task files on disk."""
 
-import io
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
+from arm_io.output import yaml_text
 from arm_model.arm import Arm
 from arm_model.inputs import parse_yaml, read_bytes, within
 from arm_model.references import Reference
@@ -26,12 +24,7 @@ def make_task(content: Any, folder: Path = Path(), urdf: str | None = None) -> T
 
 def task_text(task: Task, folder: Path | None = None) -> str:
     """The text of a task file that will lie in `folder`; without one, paths are absolute."""
-    yaml = YAML(typ="safe", pure=True)
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 100
-    text = io.StringIO()
-    yaml.dump(task.describe(folder), text)
-    return text.getvalue()
+    return yaml_text(task.describe(folder), compact=True)
 
 
 def _recorded_reference(path: Path, arm: Arm) -> Reference:

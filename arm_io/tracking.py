@@ -1,6 +1,6 @@
 """From the controller's `Tracking` messages to motions, for live agents and for bags alike."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -127,18 +127,12 @@ def _reference_jumps(ticks: Ticks) -> Any:
 class Collector:
     """Gathers a live stream of messages into demonstrations.
 
-    Args:
-        joints: The task's joints.
-        wanted: Says by its number whether to keep a demonstration.
-
     Attributes:
         rejected: How many messages were left out for other joints or arrays of the wrong length.
     """
 
-    def __init__(
-        self, joints: Sequence[str], wanted: Callable[[int], bool] = lambda _: True
-    ) -> None:
-        self.joints, self.wanted = tuple(joints), wanted
+    def __init__(self, joints: Sequence[str]) -> None:
+        self.joints = tuple(joints)
         self.rejected = 0
         self._messages: list[Any] = []
 
@@ -151,7 +145,7 @@ class Collector:
             or len(self._messages) == MAX_DEMONSTRATION_TICKS
         ):
             finished = self.flush()
-        if message.demonstration and self.wanted(message.demonstration):
+        if message.demonstration:
             whole = all(len(getattr(message, name)) == len(message.name) for name in VECTORS)
             if whole and set(self.joints) <= set(message.name):
                 self._messages.append(message)

@@ -1,6 +1,7 @@
-"""The array type of all numerics."""
+"""The array types of all numerics."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from arm_model.arrays import Array
 from arm_model.references import Reference
 
+CHANNELS = ("position", "velocity", "effort")
+
 
 @dataclass(frozen=True, eq=False)
 class Motion:

@@ -5,9 +5,8 @@ from abc import ABC, abstractmethod
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 
 Samples = tuple[Array, Array, Array]
 
@@ -175,7 +174,7 @@ def _smoothest_derivatives(time: Array, position: Array) -> tuple[Array, Array]:
     return velocity, acceleration
 
 
-def _equal_columns(table: NDArray[np.bool_]) -> list[list[int]]:
+def _equal_columns(table: Mask) -> list[list[int]]:
     groups: dict[bytes, list[int]] = {}
     for index, column in enumerate(table.T):
         groups.setdefault(column.tobytes(), []).append(index)

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg.lapack import dgeqrf
 
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 from arm_model.errors import InputError
 from arm_model.task import Task
-from ioc_agents.saturation import Mask
 from ioc_agents.segments import Segment
 from ioc_agents.steps import Steps
 

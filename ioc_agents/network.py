@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from tqdm import tqdm
 
+from arm_io.progress import progress_bar
 from arm_model.arrays import Array
+from arm_model.motion import Motion
 from arm_model.task import Task
 from ioc_agents.agent import Agent
 from ioc_agents.estimator import Estimate
@@ -91,6 +92,12 @@ class NetworkRun:
         """What each agent could tell from its own segments."""
         return [agent.protocol.alone() for agent in self.agents]
 
+    @property
+    def fitted(self) -> list[Motion]:
+        """The agents' fitted motions, in the order of the segments; none if they fit none."""
+        own = [iter(agent.protocol.fitted()) for agent in self.agents]
+        return [motion for owner in self.owners if (motion := next(own[owner], None))]
+
 
 def run_network(
     task: Task, segments: Sequence[Segment], graph: Graph, protocol: str = "gossip"
@@ -99,7 +106,7 @@ def run_network(
     network = Network(task, segments, graph, protocol)
     history: dict[int, list[Array]] = {}
     next_look = 0.0
-    with tqdm(desc="Agreeing", unit=" rounds", delay=2, leave=False, disable=None) as progress:
+    with progress_bar("Agreeing", " rounds") as progress:
         while not network.finished and network.rounds < MAX_ROUNDS:
             if network.rounds >= next_look:
                 history[network.rounds] = [estimate.weights for estimate in network.estimates()]

@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from arm_model.arm import Arm
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 from arm_model.motion import Motion
-from ioc_agents.signals import noise_level
-
-Mask = NDArray[np.bool_]
+from arm_model.noise import noise_level
 
 _SIDES = np.array([-1.0, 1.0])
 _FLAT = 1e-6  # of the largest torque: what a solver's tolerance leaves of a flat plateau

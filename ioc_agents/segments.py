@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 from arm_model.errors import InputError
 from arm_model.motion import Motion
+from arm_model.noise import noise_level
 from arm_model.references import Goal, Reference
 from arm_model.task import Task
-from ioc_agents.saturation import Mask, find_levels, measured_saturation, obeyed_limits
-from ioc_agents.signals import complete, noise_level
+from ioc_agents.completion import complete
+from ioc_agents.saturation import find_levels, measured_saturation, obeyed_limits
 from ioc_agents.steps import Horizon
 from ioc_agents.thinning import Thinning, choose_thinning, ramps
 

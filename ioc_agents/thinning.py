@@ -11,8 +11,8 @@ import numpy as np
 
 from arm_model.arrays import Array
 from arm_model.motion import Motion
+from arm_model.noise import noise_level, smooth
 from arm_model.task import Task
-from ioc_agents.signals import noise_level, smooth
 
 THINNED_STEP = 0.01
 _FEWEST_STEPS, _NOISY_STEPS, _CLEAN_STEPS = 50, 300, 2500

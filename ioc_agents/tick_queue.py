@@ -5,29 +5,31 @@ from collections import deque
 from collections.abc import Iterator
 
 from arm_learning.msg import Tracking
-from rclpy.experimental import EventsExecutor
 from rclpy.node import Node
 
 from arm_io import topics
 from arm_io.ros import qos
+from arm_io.ros.polling import waiting_messages
 
 MOST_WAITING = 100_000  # over three minutes at 500 Hz
+POLL_INTERVAL = 0.05
 
 
 class TickQueue:
     """Moves serialised ticks out of DDS on a thread of its own.
 
-    Fast DDS holds 5,000 messages whatever the depth asked for, and a long fit outlasts those.
+    Fast DDS holds 5,000 messages whatever the depth asked for, and a long fit outlasts those. An
+    executor would wait for the interpreter's lock at each message, and fall behind the arm.
     """
 
     def __init__(self, node: Node) -> None:
         self._node = node
         self._ticks: deque[bytes] = deque(maxlen=MOST_WAITING)
-        node.create_subscription(
-            Tracking, topics.TRACKING, lambda tick: self._ticks.append(tick), qos.LOSSLESS, raw=True
+        self._subscription = node.create_subscription(
+            Tracking, topics.TRACKING, lambda _: None, qos.LOSSLESS, raw=True
         )
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._spin, daemon=True)
+        self._thread = threading.Thread(target=self._poll, daemon=True)
         self._thread.start()
 
     def drain(self) -> Iterator[bytes]:
@@ -40,10 +42,6 @@ class TickQueue:
         self._thread.join()
         self._node.destroy_node()
 
-    def _spin(self) -> None:
-        executor = EventsExecutor()
-        executor.add_node(self._node)
-        while not self._closed.is_set():
-            executor.spin_once(timeout_sec=0.2)
-        executor.remove_node(self._node)
-        executor.shutdown()
+    def _poll(self) -> None:
+        while not self._closed.wait(POLL_INTERVAL):
+            self._ticks.extend([tick for tick, _ in waiting_messages(self._subscription)])

@@ -43,8 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
     from arm_cli import api
-    from arm_cli.result_files import check_folder
-    from arm_cli.result_terminal import terminal_text
+    from arm_cli.results.files import check_folder
+    from arm_cli.results.terminal import terminal_text
     from arm_io.ranges import parse_range
 
     check_folder(arguments.out, [arguments.task, *arguments.recordings])

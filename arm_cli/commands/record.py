@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Record in the user's own ROS environment, since that is where the robot is."""
-    from arm_io.ros import recorder
+    from arm_io.recorder import node
     from arm_model import inputs
 
     with inputs.within("--duration"):
@@ -42,4 +42,4 @@ def run(arguments: argparse.Namespace) -> int:
     for name, value in settings.items():
         ros_arguments += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
     print(f"Recording to {arguments.out}; Ctrl-C stops it.", file=sys.stderr)
-    return recorder.main(ros_arguments)
+    return node.main(ros_arguments)

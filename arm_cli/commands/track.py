@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from arm_cli.commands.options import add_start_and_duration, parse_duration, parse_start
+from arm_cli.commands.options import add_start_and_duration
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
     from dataclasses import replace
 
     from arm_cli.closed_loop import simulate
+    from arm_cli.values import parse_duration, parse_start
     from arm_io.motion_csv import write_motion
     from arm_io.overwriting import refuse_to_overwrite_recording
     from arm_io.task_file import load_task

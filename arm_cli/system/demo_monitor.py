@@ -10,8 +10,8 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 
-from arm_cli.result_files import write_result
-from arm_cli.result_terminal import terminal_text
+from arm_cli.results.files import write_result
+from arm_cli.results.terminal import terminal_text
 from arm_cli.system.live_result import live_result
 from arm_cli.system.parameters import MONITOR_PARAMETERS
 from arm_io import topics

@@ -14,7 +14,7 @@ import numpy as np
 from adp_controller.feasibility import check_task
 from adp_controller.profile import load_profile
 from adp_controller.safety.limits import Limits
-from arm_cli.result_files import check_folder
+from arm_cli.results.files import check_folder
 from arm_io import install
 from arm_io.overwriting import refuse_to_overwrite_recording
 from arm_io.task_file import load_task, task_text

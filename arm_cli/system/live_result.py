@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from arm_cli.result import AgentOutcome, Result, Team
+from arm_cli.results.result import AgentOutcome, Result, Team
 from arm_io.tracking import FIELDS, Collector, Ticks
 from arm_model.arrays import Array
 from arm_model.motion import Motion

@@ -1,6 +1,7 @@
 """Running nodes as processes where `ros2 launch` is not installed."""
 
 import ctypes
+import json
 import os
 import signal
 import subprocess
@@ -11,13 +12,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import FrameType
 
-from ruamel.yaml import YAML
-
 from arm_cli.system.description import EXIT_TIMEOUT, NodeSpec, Role
 from arm_io import install
+from arm_io.stopping import STOP_SIGNALS
 from arm_model.errors import ArmLearningError
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 PR_SET_PDEATHSIG = 1
 
 Running = list[tuple[NodeSpec, subprocess.Popen[bytes]]]
@@ -51,14 +50,10 @@ def run_nodes(nodes: Sequence[NodeSpec], namespace: str, environment: Mapping[st
 def _start(
     node: NodeSpec, namespace: str, environment: Mapping[str, str], folder: Path
 ) -> subprocess.Popen[bytes]:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.width = sys.maxsize
-    # Quotes keep text from being read as a number.
-    yaml.representer.add_representer(
-        str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"')
-    )
     file = folder / f"{node.label}.yaml"
-    yaml.dump({"/**": {"ros__parameters": node.parameters}}, file)
+    content = {"/**": {"ros__parameters": node.parameters}}
+    # JSON is YAML in which text stays text.
+    file.write_text(json.dumps(content, ensure_ascii=False), "utf-8")
     arguments = ["--ros-args", "-r", f"__ns:=/{namespace.strip('/')}", "--params-file", str(file)]
     libc = ctypes.CDLL(None)
     return subprocess.Popen(

@@ -8,11 +8,12 @@ import numpy as np
 
 from arm_io.bags.layout import Definition, decode
 from arm_io.bags.storage import Block
-from arm_io.joint_log import CHANNELS, check_size
+from arm_io.joint_log import check_size
 from arm_io.notes import Notes
 from arm_io.source import JOINT_STATE, TRACKING
 from arm_io.tracking import VECTORS
 from arm_model.arrays import Array
+from arm_model.motion import CHANNELS
 
 _STAMP = (("sec", "i4"), ("nanosec", "u4"))
 _JOINT_STATE = (*_STAMP, ("frame", "string"), ("name", "names"), *((c, "f8[]") for c in CHANNELS))

@@ -100,7 +100,7 @@ class Bag(Source):
 
     def _streams(self, topic: str, joints: Sequence[str]) -> list[Stream]:
         kind, count = self.topics[topic].type, self.topics[topic].messages
-        with progress_bar(topic, count, " messages") as bar:
+        with progress_bar(topic, " messages", count) as bar:
 
             def counted() -> Iterator[tuple[Block, bool]]:
                 for block, ros1 in self._blocks(topic):

@@ -1,6 +1,5 @@
 """Writing a rosbag2 folder with one MCAP file, so that it can be read at every moment."""
 
-import io
 import os
 import struct
 from collections.abc import Mapping, Sequence
@@ -10,9 +9,8 @@ from typing import Any
 
 from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC, Writer
-from ruamel.yaml import YAML
 
-from arm_io.output import write_files
+from arm_io.output import write_files, yaml_text
 from arm_model.errors import InputError
 
 # The last version that has QoS as numbers in a string, which Humble reads and later releases too.
@@ -77,7 +75,7 @@ class BagWriter:
         if topic.type not in self._schemas:
             text = topic.definition.encode()
             self._schemas[topic.type] = self._writer.register_schema(topic.type, "ros2msg", text)
-        qos = _yaml([dict(profile) for profile in topic.offered]).strip() if topic.offered else ""
+        qos = yaml_text(list(map(dict, topic.offered))).strip() if topic.offered else ""
         metadata = {"offered_qos_profiles": qos, "topic_type_hash": topic.type_hash}
         self._channels[topic.name] = self._writer.register_channel(
             topic.name, "cdr", self._schemas[topic.type], metadata
@@ -118,7 +116,7 @@ class BagWriter:
         with self._file:
             self._writer.flush()
             self._writer.add_metadata(
-                "rosbag2", {"serialized_metadata": _yaml(self._information())}
+                "rosbag2", {"serialized_metadata": yaml_text(self._information())}
             )
             self._writer.finish()
             self._file.truncate()
@@ -126,7 +124,7 @@ class BagWriter:
         write_files({self.folder / "metadata.yaml": metadata})
 
     def _metadata(self) -> str:
-        return _yaml({"rosbag2_bagfile_information": self._information()})
+        return yaml_text({"rosbag2_bagfile_information": self._information()})
 
     def _information(self) -> dict[str, Any]:
         first, last = self._span or (0, 0)
@@ -153,12 +151,3 @@ class BagWriter:
             "custom_data": self.custom_data,
             "ros_distro": os.environ.get("ROS_DISTRO", ""),
         }
-
-
-def _yaml(content: Any) -> str:
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style = False
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 2**16
-    yaml.dump(content, text)
-    return text.getvalue()

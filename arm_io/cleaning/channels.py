@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from arm_io.cleaning.signals import block_means, noise_level, rms
+from arm_io.cleaning.signals import block_means, rms, sure_noise
 from arm_io.joint_log import JointLog, any_in_row
 from arm_io.notes import Notes
 from arm_model.arrays import Array
@@ -50,7 +50,7 @@ def rate_over_velocity(logs: Sequence[JointLog]) -> Array:
     moves. The logs are evenly spaced.
     """
     moved, claimed = [], []
-    noise = noise_level(max(logs, key=len).position)
+    noise = sure_noise(max(logs, key=len).position)
     for log in logs:
         assert log.velocity is not None
         size = int(np.clip(0.2 / log.step, 1, max(len(log) // 3, 1)))

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from arm_io.cleaning.grid import typical_step
-from arm_io.joint_log import JointLog, Mask
+from arm_io.joint_log import JointLog
 from arm_io.notes import Notes
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 from arm_model.errors import InputError
 
 # A larger time is a date, which says nothing of when the reference began.

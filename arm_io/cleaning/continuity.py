@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from arm_io.cleaning.grid import typical_step
-from arm_io.cleaning.signals import large_steps, noise_level, steps_at
+from arm_io.cleaning.signals import large_steps, steps_at, sure_noise
 from arm_io.joint_log import JointLog, slices
 from arm_io.notes import Notes
 from arm_model.arm import Arm
@@ -28,7 +28,7 @@ def without_strays(log: JointLog, rotary: Any, notes: Notes) -> JointLog:
         return log
     q = log.position
     # Frequent strays would pass for noise, but they spoil fewer differences of low order.
-    noise = np.minimum(np.minimum(noise_level(q), noise_level(q, order=2)), SMALLEST_JUMP)
+    noise = np.minimum(np.minimum(sure_noise(q), sure_noise(q, order=2)), SMALLEST_JUMP)
     least = SMALLEST_JUMP + 10 * noise
     rows = large_steps(q, least)
     rows = rows[rows > 0]
@@ -57,7 +57,7 @@ def unbroken(log: JointLog, rotary: Any, notes: Notes) -> list[JointLog]:
     notes.add("cut where time goes back: {count}", len(restarts))
     notes.add("cut at gaps in time: {count}", len(pauses))
 
-    least = SMALLEST_JUMP + 10 * noise_level(log.position)
+    least = SMALLEST_JUMP + 10 * sure_noise(log.position)
     rows = np.setdiff1d(large_steps(log.position, least), np.concatenate([restarts, pauses]))
     moves = [np.abs(_short_way(steps_at(log.position, rows + d), rotary)) for d in range(-2, 3)]
     usual = np.sort(moves, axis=0)[-2]

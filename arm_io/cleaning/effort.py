@@ -8,9 +8,10 @@ from arm_io.cleaning.channels import drop_channel
 from arm_io.cleaning.delay import advanced, effort_delay
 from arm_io.cleaning.signals import rms
 from arm_io.cleaning.torques import Comparison, compare
-from arm_io.joint_log import JointLog, Mask
+from arm_io.joint_log import JointLog
 from arm_io.notes import Notes
 from arm_model.arm import Arm
+from arm_model.arrays import Mask
 
 # Misses, as shares of the needed torque: none to speak of, worth a note, and beyond any model.
 SMALL_MISS, NOTABLE_MISS, HUGE_MISS = 0.03, 0.15, 0.6

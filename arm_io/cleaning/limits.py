@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arm_io.cleaning.signals import noise_level
-from arm_io.joint_log import Mask, runs
+from arm_io.cleaning.signals import sure_noise
+from arm_io.joint_log import runs
 from arm_io.notes import Notes
 from arm_io.ranges import clip
 from arm_model.arm import Arm
+from arm_model.arrays import Mask
 from arm_model.motion import Motion
 
 # As shares of a limit: how near to it a speed is at it, and the most noise that lets this be seen.
@@ -35,7 +36,7 @@ def _at_top_speed(motion: Motion, arm: Arm) -> Mask:
     if velocity is None:
         velocity = np.diff(motion.position, axis=0)
         velocity /= motion.step
-    noise = noise_level(velocity) / arm.velocity_limit
+    noise = sure_noise(velocity) / arm.velocity_limit
     tolerance = NEAR + 5 * noise
     top = np.maximum(velocity.max(axis=0), -velocity.min(axis=0)) / arm.velocity_limit
     reached = (np.abs(top - 1) <= tolerance) & (noise < MOST_NOISE)

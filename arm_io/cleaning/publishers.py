@@ -9,10 +9,11 @@ import numpy as np
 from arm_io.cleaning.clock import on_one_clock
 from arm_io.cleaning.grid import typical_step
 from arm_io.cleaning.resampling import interpolate
-from arm_io.joint_log import CHANNELS, JointLog, any_in_row
+from arm_io.joint_log import JointLog, any_in_row
 from arm_io.notes import Notes
 from arm_model.arrays import Array
 from arm_model.errors import InputError
+from arm_model.motion import CHANNELS
 
 # Anything larger is damage, or a driver's way of saying that it has no value.
 LARGEST_VALUE = 1e12

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from arm_io.cleaning.signals import block_means, column_span, jumps, noise_level
+from arm_io.cleaning.signals import block_means, column_span, jumps, sure_noise
 from arm_io.joint_log import runs, slices
 from arm_io.notes import Notes
 from arm_io.ranges import clip
@@ -75,7 +75,7 @@ class _Blocks:
         self.motion = motion
         self.size = int(np.clip(BLOCK_TIME / motion.step + 1e-6, 1, len(motion.time)))
         self.means = block_means(motion.position, self.size)
-        self.noise = noise_level(motion.position) / np.sqrt(self.size)
+        self.noise = sure_noise(motion.position) / np.sqrt(self.size)
         self.duration = self.size * motion.step
         self.width = max(round(SHORTEST_REST / self.duration), 3) + 1
         self.drift: Array = np.empty((0, self.means.shape[1]))

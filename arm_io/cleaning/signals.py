@@ -1,24 +1,17 @@
 """Noise, averages and jumps of sampled signals. Each signal is a column."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
 from arm_model.arrays import Array
+from arm_model.noise import noise_level
 
 BLOCK = 16_384
 
 
-def noise_level(values: Array, order: int = 8) -> Array:
-    """Each column's standard deviation of white noise, from its differences of this order."""
-    order = min(len(values) // 2, order)
-    if len(values) < 6:
-        return np.zeros(values.shape[1])
-    rows = np.arange(0, len(values) - order, len(values) // 500 + 1)
-    differences = np.diff(values[rows[:, None] + np.arange(order + 1)], n=order, axis=1)[:, 0]
-    level: Array = np.median(np.abs(np.nan_to_num(differences)), axis=0)
-    return level / (0.6745 * math.sqrt(math.comb(2 * order, order)))
+def sure_noise(values: Array, order: int = 8) -> Array:
+    """Each column's white noise; none where the rows are too few to tell it from motion."""
+    return noise_level(values, order) if len(values) >= 6 else np.zeros(values.shape[1])
 
 
 def block_means(values: Array, size: int) -> Array:
@@ -56,7 +49,7 @@ def steps_at(values: Array, rows: NDArray[np.intp]) -> Array:
 
 def jumps(values: Array, least: Array, reach: int) -> NDArray[np.intp]:
     """The rows that start with a change above `least` that dwarfs all others within `reach`."""
-    threshold = least + 10 * noise_level(values)
+    threshold = least + 10 * sure_noise(values)
     rows = large_steps(values, threshold)
     for distance in range(1, reach + 1):
         size = np.abs(steps_at(values, rows))

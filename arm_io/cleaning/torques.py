@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from arm_io.cleaning.signals import between, block_means, noise_level, rms
-from arm_io.joint_log import JointLog, Mask
+from arm_io.cleaning.signals import between, block_means, rms, sure_noise
+from arm_io.joint_log import JointLog
 from arm_model import batch
 from arm_model.arm import Arm
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 
 # Samples are averaged over this many seconds before they are differentiated.
 BLOCK_TIME = 0.025
@@ -99,17 +99,17 @@ def _averaged(log: JointLog, arm: Arm, scheme: Scheme) -> tuple[Array, ...]:
     if log.velocity is None:
         v = np.diff(q, axis=0) / step
         q, recorded = between(q, scheme.position), between(recorded, scheme.torque)
-        jitter, order = noise_level(log.position) / step**2, 2
+        jitter, order = sure_noise(log.position) / step**2, 2
     else:
         q, v = between(q, scheme.state), block_means(log.velocity, size)
-        jitter, order = noise_level(log.velocity) / step, 1
+        jitter, order = sure_noise(log.velocity) / step, 1
     v, a = between(v, scheme.state), np.diff(v, axis=0) / step
     q, v, a, recorded = (x[: min(len(a), len(recorded))] for x in (q, v, a, recorded))
     window = np.hanning(int(np.clip(AVERAGING_TIME / step, 1, len(a) // 3 + 1)) + 2)[1:-1]
     window /= window.sum()
     gain = np.linalg.norm(np.diff(np.pad(window, order), n=order))
     needed_noise = np.abs(arm.mass_matrix(q[len(q) // 2])) @ jitter * gain / np.sqrt(size)
-    recorded_noise = noise_level(held) * np.linalg.norm(window) / np.sqrt(size)
+    recorded_noise = sure_noise(held) * np.linalg.norm(window) / np.sqrt(size)
     torques = (recorded, batch.torques(arm, q, v, a), batch.torques(arm, q, 0 * v, 0 * a))
     u, needed, gravity = (sliding_window_view(x, len(window), axis=0) @ window for x in torques)
     return u, needed, gravity, recorded_noise, needed_noise

@@ -8,10 +8,10 @@ import numpy as np
 
 from arm_io.cleaning.channels import drop_channel, rate_over_velocity
 from arm_io.cleaning.torques import compare
-from arm_io.joint_log import DEGREE, JointLog, Mask
+from arm_io.joint_log import DEGREE, JointLog
 from arm_io.notes import Notes
 from arm_model.arm import Arm
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 from arm_model.errors import InputError
 from arm_model.references import Reference
 

@@ -10,7 +10,7 @@ from typing import TextIO
 
 import numpy as np
 
-from arm_io.joint_log import CHANNELS, JointLog, check_size
+from arm_io.joint_log import JointLog, check_size
 from arm_io.notes import Notes
 from arm_io.progress import progress_bar
 from arm_io.source import JOINT_STATE, Source, Topic
@@ -18,6 +18,7 @@ from arm_io.tables.cells import CellReader, split_line
 from arm_io.tables.header import Column, parse_header
 from arm_model.arrays import Array
 from arm_model.errors import InputError
+from arm_model.motion import CHANNELS
 
 DELIMITERS = ",;\t| "
 MAX_TITLE_LINES = 200
@@ -43,7 +44,7 @@ class Table(Source):
             self._columns = _check_columns(with_units or columns, number)
             reader = CellReader(header, delimiter, self._columns, notes)
             blocks, count = [np.empty((0, len(self._columns)))], 0
-            with progress_bar(path.name, path.stat().st_size, "B") as bar:
+            with progress_bar(path.name, "B", path.stat().st_size) as bar:
                 body = chain(["\n" if with_units else second], lines)
                 for block in reader.blocks(body, number + 1):
                     blocks.append(block)

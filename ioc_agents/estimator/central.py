@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tqdm import tqdm
-
+from arm_io.progress import progress_bar
 from arm_model.task import Task
 from ioc_agents.estimator.combine import combine
 from ioc_agents.estimator.local import LocalFit
@@ -18,7 +17,7 @@ def estimate(task: Task, segments: Sequence[Segment]) -> Estimate:
     """The maximum-likelihood weights of the task's features. Its own weights play no part."""
     fit = LocalFit(task, segments)
     result = combine(task, fit.summarise())
-    with tqdm(desc="Fitting", unit=" passes", delay=2, leave=False, disable=None) as progress:
+    with progress_bar("Fitting", " passes") as progress:
         for _ in range(MAX_PASSES):
             if result.settled:
                 break

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
+from arm_model.motion import CHANNELS
 from arm_model.task import Task
 from ioc_agents.estimator.misfit import misfits, outliers, surely_off, voters
 from ioc_agents.estimator.result import (
@@ -17,10 +18,8 @@ from ioc_agents.estimator.result import (
 from ioc_agents.estimator.stack import Stack
 from ioc_agents.estimator.summary import Kind, Summaries, point_size, read_rows
 from ioc_agents.estimator.verdict import judge, spread_of, unidentifiable_reason
-from ioc_agents.saturation import Mask
 
 TOLERANCE = 1e-7
-_CHANNELS = ("position", "velocity", "effort")
 
 
 def combine(task: Task, rows: Array) -> Estimate:
@@ -129,7 +128,7 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask) -> Estimat
         reason,
         noise={
             name: np.median(level[level.any(axis=1)], axis=0)
-            for name, level in zip(_CHANNELS, levels.swapaxes(0, 1), strict=True)
+            for name, level in zip(CHANNELS, levels.swapaxes(0, 1), strict=True)
             if level.any()
         },
         point=point,

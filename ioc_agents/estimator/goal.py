@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 from ioc_agents.constraint import eliminate_costates, triangular_factor
-from ioc_agents.saturation import Mask
 from ioc_agents.steps import Steps
 
 _CLEARLY_BETTER = 3.0

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 from ioc_agents.estimator.summary import Kind, Summaries
-from ioc_agents.saturation import Mask
 
 _CHANCE, _CERTAINTY = 1.3, 3.5  # standard deviations
 HARMLESS_MISFIT, WORST_MISFIT = 1e-3, 0.05

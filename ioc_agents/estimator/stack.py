@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
-from scipy.special import stdtrit
 
 from arm_model.arrays import Array
 from arm_model.task import Task
@@ -119,6 +118,8 @@ class Stack:
 
     def _quantile(self) -> float:
         """Student's t, widened because each segment's noise levels are themselves estimates."""
+        from scipy.special import stdtrit
+
         total = self.summaries["freedom"].sum()
         freedom = max(total - (len(self.centre) - 1), 0.3)
         others = max(int(np.count_nonzero(self.summaries["noise"])) - 1, 0)

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_model.arrays import Array, Mask
 from ioc_agents.estimator.misfit import WORST_MISFIT
 from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE
 from ioc_agents.estimator.stack import Stack
-from ioc_agents.saturation import Mask
 
 _FINEST = 1e-9  # of a weight: rounding and finite differences leave about this much
 _SLIGHT_MISFIT = 0.01

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
+from arm_model.motion import Motion
 from arm_model.task import Task
 from ioc_agents.estimator import Estimate, estimate
 from ioc_agents.graph import Graph
@@ -59,6 +60,10 @@ class Protocol(ABC):
     def demonstrations(self) -> int:
         """How many the agent knows its answer to cover."""
         return len(self.own)
+
+    def fitted(self) -> list[Motion]:
+        """The optimal motion nearest to each own segment, if the protocol fits any."""
+        return []
 
     def alone(self) -> Estimate:
         """What the agent could tell without its neighbours."""

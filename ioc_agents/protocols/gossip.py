@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from arm_model.motion import Motion
 from arm_model.task import Task
 from ioc_agents.estimator import MAX_PASSES, Estimate, LocalFit, combine, row_width
 from ioc_agents.graph import Graph
@@ -64,6 +65,9 @@ class Gossip(Protocol):
         if self._combined is None or self._combined[0] != self.digest:
             self._combined = self.digest, self._combine(self._summaries())
         return self._combined[1]
+
+    def fitted(self) -> list[Motion]:
+        return [motion for key in self.own for motion in self._fits[key].motions()]
 
     @property
     def settled(self) -> bool:

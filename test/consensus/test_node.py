@@ -64,7 +64,7 @@ def test_live_agents_share_out_demonstrations_and_reach_the_central_answer(probe
     assert [process.wait(30) for process in processes] == [0, 0], probe.outputs()
 
 
-# An agent whose first round computes until the file `go` appears.
+# An agent whose first round holds the interpreter until the file `go` appears.
 BUSY_AGENT = """
 import pathlib, sys
 from ioc_agents import agent, node
@@ -72,7 +72,7 @@ from ioc_agents import agent, node
 def step(self, step=agent.Agent.step):
     pathlib.Path("busy").touch()
     while not pathlib.Path("go").exists():
-        sum(range(10_000))
+        [sum(range(10_000)) for _ in range(500)]
     return step(self)
 
 agent.Agent.step = step
@@ -92,8 +92,9 @@ def test_ticks_wait_while_an_agent_is_busy_and_gaps_are_counted(probe):
     for message in tracking_messages(motions(2), between=6000):
         if message.tick not in (1000, 1001, 1002):
             publisher.publish(message)
-        if message.tick % 4000 == 3999:
+        if message.tick % 2000 == 1999:
             assert publisher.wait_for_all_acked(Duration(seconds=60))
+            probe.observe(0.5)  # no arm sends its ticks all at once
     (probe.folder / "go").touch()
     (final,) = agents.finished([0], demonstrations=2)
     assert final.missed_ticks == 3

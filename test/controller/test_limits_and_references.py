@@ -128,7 +128,7 @@ def test_joining_holds_the_pose_and_then_keeps_to_the_speed_limit():
     plant = Plant(task.arm.with_mass_scale(1.1), start, np.zeros(2))
     _, position, velocity = drive(controller, plant, -1, 5)
     assert np.abs(position[:250] - start).max() < 0.01 and np.abs(velocity).max() < 0.82
-    assert not controller.joining and np.abs(position[-1] - [1.57, 0]).max() < 0.01
+    assert np.abs(position[-1] - [1.57, 0]).max() < 0.01
 
 
 @given(st.floats(0, 20), st.floats(-2, 2))

@@ -11,7 +11,7 @@ from adp_controller.parameters import CONTROLLER_PARAMETERS
 from adp_controller.profile import Profile
 from arm_cli.main import COMMANDS, build_parser
 from arm_cli.system.parameters import CONSOLE_PARAMETERS, MONITOR_PARAMETERS
-from arm_io import recorder_parameters
+from arm_io.recorder import parameters as recorder_parameters
 from arm_model.task import KEYS
 from arm_sim import parameters as simulator
 from ioc_agents import parameters as agents

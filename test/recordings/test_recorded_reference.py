@@ -7,9 +7,9 @@ import pytest
 from sample_recordings import csv_text, make_sample_task, noisy, rows_of, settle
 
 from arm_cli.closed_loop import simulate
-from arm_io.cleaning.smoothing import THIRD_DIFFERENCE, _residual
 from arm_model.errors import InputError
 from arm_model.motion import Motion
+from arm_model.noise import THIRD_DIFFERENCE, _residual
 from arm_model.references import Sinusoid
 
 WAVE = Sinusoid([0.2, -0.1], [0.5, 0.3], [2, 3], [0, 1])

@@ -15,7 +15,7 @@ from sample_recordings import JOINT_STATE, assert_same, joint_states, typestore
 from arm_io.bags.writer import TopicDescription
 from arm_io.notes import Notes
 from arm_io.opening import open_recording
-from arm_io.recorder import Arrival, Recorder
+from arm_io.recorder.account import Arrival, Recorder
 from arm_io.recording import read_recordings
 from arm_model.errors import InputError
 

@@ -86,8 +86,8 @@ def test_without_numbers_it_is_cut_at_rests_and_jumps_of_the_reference(read, tas
         np.testing.assert_allclose(found.reference.at(found.time)[0], [goal] * 101)
 
 
-def test_a_collector_keeps_only_its_share_in_the_task_s_order(messages, motion):
-    (found,) = collect(messages, tracking.Collector(JOINTS[::-1], lambda number: number == 2))
+def test_a_collector_gives_the_joints_in_the_task_s_order(messages, motion):
+    found = collect(messages, tracking.Collector(JOINTS[::-1]))[1]
     assert np.array_equal(found.position, motion.position[NUMBERS == 2][:, ::-1])
 
 

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from results_helpers import COST, PANDA_READY, SINUSOID, STARTS, noisy, panda, two_link
 
 from arm_cli import api
-from arm_cli.report.page import report_html
-from arm_cli.report.skeleton import Skeleton
-from arm_cli.report.thinning import keep_peaks
-from arm_cli.result import AgentOutcome, Team
-from arm_cli.result_terminal import terminal_text
-from arm_cli.result_words import HEADLINES
+from arm_cli.results.report.page import report_html
+from arm_cli.results.report.skeleton import Skeleton
+from arm_cli.results.report.thinning import keep_peaks
+from arm_cli.results.result import AgentOutcome, Team
+from arm_cli.results.terminal import terminal_text
+from arm_cli.results.words import HEADLINES
 from arm_model.arm import Arm
 from arm_model.urdf import BUILT_IN
 from ioc_agents.graph import make_graph

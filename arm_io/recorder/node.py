@@ -1,6 +1,5 @@
-"""The recorder node: `python -m arm_io.ros.recorder --ros-args -p out:=FOLDER`."""
+"""The recorder node."""
 
-import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +8,12 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from arm_io import topics
-from arm_io.recorder import Recorder
-from arm_io.recorder_parameters import PARAMETERS
+from arm_io.recorder.account import Recorder
+from arm_io.recorder.definitions import describe
+from arm_io.recorder.parameters import PARAMETERS
+from arm_io.recorder.taps import Tap
 from arm_io.ros import process
-from arm_io.ros.definitions import describe
 from arm_io.ros.parameters import declare
-from arm_io.ros.taps import Tap
 from arm_io.source import JOINT_STATE, TRACKING
 from arm_model.errors import ArmLearningError, InputError
 
@@ -152,7 +151,3 @@ class RecorderNode(Node, process.Stoppable):
 def main(argv: Sequence[str] | None = None) -> int:
     """Record until a signal arrives."""
     return process.run(lambda: [RecorderNode()], argv)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from arm_cli.report.thinning import resample, rounded, spread
-from arm_cli.result import Result, Team
+from arm_cli.results.report.thinning import resample, rounded, spread
+from arm_cli.results.result import Result, Team
 from arm_model.arrays import Array
 from arm_model.motion import Motion
 from ioc_agents.segments import Segment

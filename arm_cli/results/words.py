@@ -1,10 +1,9 @@
 """A result in plain words and short figures, for the report and the terminal alike."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from arm_cli.result import Result, Team
-from arm_model.arrays import Array
+from arm_cli.results.result import Result, Team
+from arm_model.arrays import Array, Mask
 from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE, Estimate
 
 HEADLINES = {
@@ -44,7 +43,7 @@ def reaches(estimate: Estimate) -> Array:
     return np.where(_negligible(estimate), 0.0, reach)
 
 
-def _negligible(estimate: Estimate) -> NDArray[np.bool_]:
+def _negligible(estimate: Estimate) -> Mask:
     """In a cost that is identified, a weight that may be zero makes little difference."""
     return np.logical_and(estimate.status == IDENTIFIED, estimate.intervals[:, 0] <= 0)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from arm_cli.report.skeleton import Skeleton
-from arm_cli.report.thinning import keep_peaks, resample, rounded, spread
+from arm_cli.results.report.skeleton import Skeleton
+from arm_cli.results.report.thinning import keep_peaks, resample, rounded, spread
 from arm_model import batch
 from arm_model.arm import Arm
 from arm_model.arrays import Array

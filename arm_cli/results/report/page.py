@@ -8,11 +8,11 @@ from string import Template
 
 import numpy as np
 
-from arm_cli.report import charts, sections
-from arm_cli.report.clips import animation
-from arm_cli.report.markup import serialise
-from arm_cli.result import Result
-from arm_cli.result_words import HEADLINES
+from arm_cli.results.report import charts, sections
+from arm_cli.results.report.clips import animation
+from arm_cli.results.report.markup import serialise
+from arm_cli.results.result import Result
+from arm_cli.results.words import HEADLINES
 from arm_model.motion import Motion
 
 ASSETS = Path(__file__).parent / "assets"

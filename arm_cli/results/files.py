@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from arm_cli.report.page import report_html
-from arm_cli.result import Result, Team
+from arm_cli.results.report.page import report_html
+from arm_cli.results.result import Result, Team
 from arm_io.output import write_files
 from arm_io.overwriting import refuse_to_overwrite_recording
 from arm_io.task_file import task_text

@@ -4,9 +4,9 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from arm_cli import result_words as words
-from arm_cli.report.markup import Content, section, table, tag
-from arm_cli.result import Result
+from arm_cli.results import words
+from arm_cli.results.report.markup import Content, section, table, tag
+from arm_cli.results.result import Result
 from arm_model.arrays import Array
 from ioc_agents.estimator.result import IDENTIFIED
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from arm_cli.result import AgentOutcome, Result, Team
+from arm_cli.results.result import AgentOutcome, Result, Team
 from arm_model.motion import Motion
 from arm_model.task import Task
 from ioc_agents.estimator import Estimate, LocalFit, combine, estimate
@@ -31,12 +31,13 @@ def learn_together(task: Task, motions: Sequence[Motion], graph: Graph, protocol
         )
     ]
     team = Team(agents, graph.edges, run.owners, protocol, "round", run.rounds, run.bytes_sent)
-    return Result(task, with_fits(task, segments, run.estimates[0]), segments, motions, team)
+    agreed = replace(run.estimates[0], fitted=tuple(run.fitted))
+    shown = agreed if agreed.fitted else _with_fits(task, segments, agreed)
+    return Result(task, shown, segments, motions, team)
 
 
-def with_fits(task: Task, segments: Sequence[Segment], agreed: Estimate) -> Estimate:
-    """Agents exchange no trajectories, so the report's fitted motions are made again here."""
+def _with_fits(task: Task, segments: Sequence[Segment], agreed: Estimate) -> Estimate:
+    """The paper's protocols fit no motions, so those for the report are made here."""
     fit = LocalFit(task, segments)
-    rows = fit.summarise(agreed.point if agreed.point.size else agreed.weights)
-    reports = agreed.segments or combine(task, rows).segments
+    reports = combine(task, fit.summarise(agreed.weights)).segments
     return replace(agreed, segments=reports, fitted=tuple(fit.motions()))

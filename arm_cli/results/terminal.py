@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Sequence
 
-from arm_cli import result_words as words
-from arm_cli.result import Result
+from arm_cli.results import words
+from arm_cli.results.result import Result
 
 MOST_AGENTS_LISTED = 20
 

@@ -8,15 +8,14 @@ from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from arm_io.recorder import Arrival
-from arm_io.ros.definitions import definition, message_class
+from arm_io.recorder.account import Arrival
+from arm_io.recorder.definitions import definition, message_class
+from arm_io.ros.polling import waiting_messages
 from arm_io.ros.qos import LOSSLESS
 
 
 class Tap:
     """A subscription for each kind of QoS that the topic's publishers offer.
-
-    They are polled rather than spun, which spares a wake-up for each message.
 
     Args:
         node: A node that no executor spins.
@@ -58,19 +57,12 @@ class Tap:
     def take(self) -> Iterator[Arrival]:
         """What has arrived, each message once."""
         for subscription in self._subscriptions.values():
-            with subscription.handle:
-                for _ in range(LOSSLESS.depth):
-                    if (taken := subscription.handle.take_message(self._class, True)) is None:
-                        break
-                    data, info = taken
-                    sent, number = (
-                        info["source_timestamp"],
-                        info["publication_sequence_number"] or 0,
-                    )
-                    if self._is_new((sent, number or hash(data))):
-                        publisher = bytes((info.get("publisher_gid") or {}).get("data", b""))
-                        received = info["received_timestamp"] or sent
-                        yield Arrival(received, self.topic, data, sent, number, publisher)
+            for data, info in waiting_messages(subscription):
+                sent, number = info["source_timestamp"], info["publication_sequence_number"] or 0
+                if self._is_new((sent, number or hash(data))):
+                    publisher = bytes((info.get("publisher_gid") or {}).get("data", b""))
+                    received = info["received_timestamp"] or sent
+                    yield Arrival(received, self.topic, data, sent, number, publisher)
 
     def _is_new(self, key: tuple[int, int]) -> bool:
         if key in self._seen:

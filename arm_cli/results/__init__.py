@@ -1,0 +1,1 @@
+"""What `learn` and the demo found, and its files, report and terminal text."""

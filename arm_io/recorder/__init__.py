@@ -1,0 +1,1 @@
+"""Recording topics into a bag."""
