@@ -10,6 +10,7 @@ from arm_io.output import write_files
 from arm_io.source import TRACKING, Source
 from arm_io.topics import ROBOT_DESCRIPTION
 from arm_model.arm import Arm
+from arm_model.coupling import coupled_joints
 from arm_model.errors import InputError
 from arm_model.urdf import BUILT_IN
 
@@ -32,6 +33,7 @@ def write_starter_task(
         raise InputError(f"no task can be written: {findings['problems'][0]}")
     files: dict[Path, str] = {}
     joints, entry = topic["motion_joints"], '"arm.urdf"  # put the path of your URDF or xacro here'
+    apart = False
     urdf = None if robot else _description(source)
     if robot or urdf:
         arm = Arm(urdf) if urdf else Arm.load(str(robot))
@@ -41,12 +43,14 @@ def write_starter_task(
                 f"the robot's joints ({', '.join(arm.joints)}) are not among the recorded ones "
                 f"({', '.join(topic['joints'])}); give this robot's URDF with --robot"
             )
+        columns = [arm.joints.index(joint) for joint in joints]
+        apart = not coupled_joints(arm)[columns][:, columns].all()
         if urdf:
             files[path.with_suffix(".urdf")] = urdf
         file = os.path.relpath(robot or path.with_suffix(".urdf"), path.parent)
         entry = _quoted(robot if robot in BUILT_IN else file)
     files[path] = "\n".join(
-        [f"robot: {entry}", f"joints: {_quoted(joints)}", *_cost(topic, joints)]
+        [f"robot: {entry}", f"joints: {_quoted(joints)}", *_cost(topic, joints, apart)]
     )
     for file_path in files:
         if file_path.exists():
@@ -55,7 +59,8 @@ def write_starter_task(
     return list(files)
 
 
-def _cost(topic: dict[str, Any], joints: list[str]) -> list[str]:
+def _cost(topic: dict[str, Any], joints: list[str], apart: bool) -> list[str]:
+    """Joints that are `apart` do not affect each other, and need one weight in common."""
     columns = [topic["motion_joints"].index(joint) for joint in joints]
     ends = [[round(motion["to"][column], 4) for column in columns] for motion in topic["motions"]]
     tracked = topic["type"] == TRACKING
@@ -69,7 +74,7 @@ def _cost(topic: dict[str, Any], joints: list[str]) -> list[str]:
         "reference:",
         f"  {reference}",
         "cost:  # `learn` finds the weights",
-        "  - {feature: torque_error}",
+        "  - {feature: torque_error, shared: true}" if apart else "  - {feature: torque_error}",
         "  - {feature: position}",
         "  - {feature: velocity}",
         "",

@@ -31,9 +31,14 @@ def constraint(task: Task, segment: Segment) -> Array:
 
 def identifiable(constraints: Sequence[Array]) -> bool:
     """Whether exact data fixes the r weights up to scale: the stacked R has rank r − 1."""
-    stack = np.vstack(constraints)
+    return stacked_rank(constraints) == constraints[0].shape[1] - 1
+
+
+def stacked_rank(constraints: Sequence[Array] | Array) -> int:
+    """How many independent equations the segments put on the weights together."""
+    stack = np.vstack(list(constraints))
     scales = np.linalg.norm(stack, axis=0)
-    return len(independent_rows(stack, scales + 1e-6 * scales.max() + 1e-300)) == len(scales) - 1
+    return len(independent_rows(stack, scales + 1e-6 * scales.max() + 1e-300))
 
 
 def eliminate_costates(steps: Steps, saturated: Mask, columns: Array | None = None) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from arm_model.arrays import Array, Mask
 from arm_model.motion import CHANNELS
 from arm_model.task import Task
+from ioc_agents.constraint import stacked_rank
 from ioc_agents.estimator.misfit import misfits, outliers, surely_off, voters
 from ioc_agents.estimator.result import (
     IDENTIFIED,
@@ -81,7 +82,10 @@ def _from_constraints(task: Task, summaries: Summaries) -> Estimate:
     spread = spread_of(stack, point)
     status, reason = judge(_labels(task), spread, 0.0, 0.0)
     count = stack.count
-    precise = np.all(spread.widths < _negligible(stack, point))
+    # Where several costs explain the data exactly, a fit would tell them apart by its rounding.
+    precise = np.all(spread.widths < _negligible(stack, point)) or (
+        status == UNIDENTIFIABLE and stacked_rank(stack.factors[:, :, :count]) < count - 1
+    )
     exact = precise and summaries["residual"].max() < TOLERANCE and task.references
     if not exact:
         floor = np.minimum(spread.widths, 0.1 * stack.neutral)[:count]

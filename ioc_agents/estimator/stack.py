@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from arm_model.arrays import Array
+from arm_model.coupling import weight_groups
 from arm_model.task import Task
 from ioc_agents.constraint import triangular_factor
 from ioc_agents.estimator.misfit import misfits, systematic_squares
@@ -22,6 +23,7 @@ class Stack:
         summaries: At least one, and all of one kind.
 
     Attributes:
+        groups: For each weight, as `weight_groups` gives them.
         neutral: A point at which every feature costs about the same.
         typical: For each weight, the value at which a like component would cost everything.
         points: Where each row was made.
@@ -32,6 +34,7 @@ class Stack:
         self.summaries = summaries
         self.fitted = summaries["kind"][0] == Kind.FITTED
         self.energy = summaries["energy"].sum(axis=0)
+        self.groups = weight_groups(task.arm, task.cost)
         self.count = count = len(self.energy)
         terms = np.split(self.energy, np.cumsum([len(term.names) for term in task.cost.terms])[:-1])
         floor = 1e-12 * self.energy.max() + 1e-100
@@ -63,8 +66,11 @@ class Stack:
             [self.centre[:count] + self.neutral[:count], np.ones(len(goal))]
         )
         data = self.factors.reshape(-1, size + 1) * np.append(self.units, 1)
-        gauge = np.zeros(size + 1)
-        gauge[:count] = self.energy * self.units[:count] * (1 + np.linalg.norm(data[:, :-1]))
+        # The total cost stays 1, and so does the share of each group that has a scale of its own.
+        members = self.groups == np.unique(self.groups)[:, None]
+        gauge = np.zeros((len(members), size + 1))
+        gauge[:, :count] = members * self.energy * self.units[:count]
+        gauge *= 1 + np.linalg.norm(data[:, :-1])
         prior = np.eye(size, size + 1) / _VAGUENESS
         self.triangle = triangular_factor(np.vstack([gauge, data, prior]))[:size]
 

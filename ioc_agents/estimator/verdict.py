@@ -14,6 +14,7 @@ _SLIGHT_MISFIT = 0.01
 _SOLVER_TOLERANCE = 1e-6
 _WIDEST_ALLOWANCE = 0.4  # of a weight; past it, the allowance itself is not to be trusted
 _NEGLIGIBLE_SHARE = 0.1
+_SHARE = "give the torque one weight for all joints, with `shared: true`"
 _CHECK = "check the URDF, the integrator, the reference and the features"
 
 
@@ -24,6 +25,7 @@ class Spread:
     Attributes:
         open_by_noise: The weights that the data leaves open even if the model is right.
         open_by_misfit: Those that it leaves open once the misfit is allowed for.
+        apart: Those that no data can compare with the first.
         widths: The half-widths of the point itself.
     """
 
@@ -31,6 +33,7 @@ class Spread:
     intervals: Array
     open_by_noise: Mask
     open_by_misfit: Mask
+    apart: Mask
     widths: Array
 
 
@@ -65,9 +68,12 @@ def spread_of(stack: Stack, point: Array) -> Spread:
         reach = np.sqrt(lean**2 + (1 - looseness) * widths[size:] ** 2)
         ends = weights[:, None] + (lean[:, None] + reach[:, None] * [-1, 1]) / (1 - looseness)
         intervals = np.maximum(ends + _FINEST * weights[:, None] * [-1, 1], 0)
-    intervals[left_open(by_noise)[:count]] = 0.0, np.inf
+    apart = stack.groups != stack.groups[0]
+    intervals[left_open(by_noise)[:count] | apart] = 0.0, np.inf
     intervals[0] = 1.0
-    return Spread(weights, intervals, left_open(by_noise), left_open(by_misfit), widths[:size])
+    return Spread(
+        weights, intervals, left_open(by_noise), left_open(by_misfit), apart, widths[:size]
+    )
 
 
 def judge(names: list[str], spread: Spread, misfit: float, discounted: float) -> tuple[str, str]:
@@ -80,13 +86,18 @@ def judge(names: list[str], spread: Spread, misfit: float, discounted: float) ->
     """
     if misfit > WORST_MISFIT:
         return POOR_FIT, (
-            f"The nearest optimal motions miss the data by {misfit:.0%} of its movement, "
-            f"so no weights of these features explain it; {_CHECK}."
+            f"The nearest optimal motions miss the recorded ones by {misfit:.0%} of their size, "
+            f"so no weights of these features explain them; {_CHECK}."
         )
     if discounted >= 0.5:
         return POOR_FIT, (
             f"{discounted:.0%} of the segments fit no cost that the others fit; "
             "learn from the motions of one demonstrator and one task at a time."
+        )
+    if spread.apart.any():
+        return UNIDENTIFIABLE, (
+            f"No motion can weigh {_listed(names[: len(spread.apart)], spread.apart)} against "
+            f"{names[0]}, because their joints do not affect each other; {_SHARE}."
         )
     if spread.open_by_noise.any() and misfit < _SLIGHT_MISFIT:
         return UNIDENTIFIABLE, unidentifiable_reason(names, spread.open_by_noise)
@@ -94,8 +105,9 @@ def judge(names: list[str], spread: Spread, misfit: float, discounted: float) ->
         return UNIDENTIFIABLE, unidentifiable_reason(names, spread.open_by_misfit)
     if misfit > 0 and spread.open_by_misfit.any():
         return POOR_FIT, (
-            f"The motions miss their optimum by {100 * misfit:.2g}% of their movement, which is "
-            f"enough to leave {_listed(names, spread.open_by_misfit)} open; {_CHECK}."
+            f"The motions miss their optimum by {100 * misfit:.2g}% of their size, which is "
+            f"enough to leave {_listed(names, spread.open_by_misfit)} open; {_CHECK}. "
+            f"If those joints hardly affect the others, {_SHARE}."
         )
     return IDENTIFIED, ""
 
@@ -104,7 +116,7 @@ def unidentifiable_reason(names: list[str], left_open: Mask) -> str:
     """Name the weights that the data leaves open, and the cure."""
     cure = "record more varied motions, or remove or share features that act alike"
     if left_open[1:].any():
-        return f"The data does not determine {_listed(names, left_open)}; {cure}."
+        return f"The motions leave {_listed(names, left_open)} open; {cure}."
     return (
         f"The first weight, {names[0]}, cannot be told from zero, and the others are given "
         "relative to it; put a feature that certainly counts first in the cost."

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from arm_cli.results.words import overall_error
 from arm_model.errors import InputError
-from benchmarks.estimation_cases import endless_tracking, error, learn, truth, two_link
+from benchmarks.estimation_cases import endless_tracking, learn, truth, two_link
 from ioc_agents.constraint import constraint, identifiable
 from ioc_agents.riccati import extremals
 from ioc_agents.segments import make_segments
@@ -34,13 +35,13 @@ def test_segments_identify_together_what_none_can_alone(task, segments):
     matrices = [constraint(task, segment) for segment in short]
     assert not any(identifiable([matrix]) for matrix in matrices)
     assert identifiable(matrices)
-    assert error(np.linalg.svd(np.vstack(matrices))[2][-1], truth(task)) < 1e-9
+    assert overall_error(np.linalg.svd(np.vstack(matrices))[2][-1], truth(task)) < 1e-9
 
 
 def test_ten_thousand_steps_stay_exact():
     task, motions = endless_tracking(10_000)
     (segment,) = make_segments(task, motions)
-    assert error(np.linalg.svd(constraint(task, segment))[2][-1], truth(task)) < 1e-9
+    assert overall_error(np.linalg.svd(constraint(task, segment))[2][-1], truth(task)) < 1e-9
     assert learn(task, motions).weights == pytest.approx(truth(task), rel=1e-9)
 
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from arm_cli.results.words import overall_error
 from arm_io.task_file import load_task, make_task
 from arm_model.features import FEATURES, Feature
 from arm_model.integrators import INTEGRATORS
 from arm_model.motion import Motion
 from benchmarks import estimation_baselines as baselines
 from benchmarks import estimation_cases as cases
-from benchmarks.estimation_cases import covered, error, learn, observe, truth, two_link
+from benchmarks.estimation_cases import covered, learn, observe, truth, two_link
 from ioc_agents.segments import make_segments
 
 STARTS = cases.TWO_LINK_STARTS
@@ -21,7 +22,7 @@ SUBSETS = [cases.CHANNELS, ("position", "effort"), ("position", "velocity"), ("p
 def assert_found(result, task, tolerance):
     """Identified, near the truth, and within twice the intervals, which chance hardly passes."""
     assert result.status == "identified", result.reason
-    assert error(result.weights, truth(task)) < tolerance
+    assert overall_error(result.weights, truth(task)) < tolerance
     assert np.all(np.abs(result.weights - truth(task)) <= np.diff(result.intervals)[:, 0])
 
 
@@ -71,9 +72,10 @@ def test_intervals_cover_about_as_often_as_they_say(task, motions, count, seeds)
 @pytest.mark.parametrize(("channels", "gain"), [(cases.CHANNELS, 2), (("position",), 10)])
 def test_it_beats_inverse_kkt(task, motions, channels, gain):
     draws = [observe(motions, seed, 1e-3, channels) for seed in range(20, 35)]
-    ours = [error(learn(task, draw).weights, truth(task)) for draw in draws]
+    ours = [overall_error(learn(task, draw).weights, truth(task)) for draw in draws]
     theirs = [
-        error(baselines.inverse_kkt(task, make_segments(task, d)), truth(task)) for d in draws
+        overall_error(baselines.inverse_kkt(task, make_segments(task, d)), truth(task))
+        for d in draws
     ]
     assert gain * np.linalg.norm(ours) < np.linalg.norm(theirs)
 

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from adp_controller.controller import Controller
+from arm_cli.results.words import overall_error
 from arm_model.arm import Arm
 from arm_model.integrators import INTEGRATORS, advance
 from arm_model.motion import Motion
 from benchmarks import estimation_cases as cases
-from benchmarks.estimation_cases import covered, error, learn, observe, truth, two_link
+from benchmarks.estimation_cases import covered, learn, observe, truth, two_link
 from benchmarks.estimation_controller import returns, tracking_task
 
 TIME = 0.05 * np.arange(61)
@@ -123,6 +124,6 @@ def test_the_default_controller_is_nearly_optimal_and_is_treated_so():
     controller = Controller(task)
     near = learn(task, returns(controller, 0.02, 0))
     assert near.status == "identified"
-    assert error(near.weights, truth(task)) < 0.02
+    assert overall_error(near.weights, truth(task)) < 0.02
     assert covered(near, truth(task)).all()
     assert_honest(learn(task, returns(controller, 0.6, 0)), task)
