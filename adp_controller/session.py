@@ -6,13 +6,12 @@ import numpy as np
 
 from adp_controller.controller import MAX_DELAY, Controller
 from adp_controller.excitation import Excitation
+from adp_controller.feasibility import check_for_hardware
 from adp_controller.profile import Profile
 from adp_controller.safety.envelope import Envelope
 from adp_controller.safety.supervisor import Supervisor
 from arm_model.arrays import Array
 from arm_model.errors import InputError
-from arm_model.inputs import within
-from arm_model.limits import check_reference
 from arm_model.references import Reference
 from arm_model.task import Task
 
@@ -61,7 +60,7 @@ class Session:
         self.supervisor = Supervisor(task.arm, profile)
         limits = self.supervisor.limits
         if on_hardware:
-            limits.require_finite(task.arm)
+            check_for_hardware(task, limits)
         self.controller = Controller(
             task,
             profile.rate,
@@ -73,8 +72,6 @@ class Session:
         self.envelope: Envelope | None = None
         if on_hardware:
             self.envelope = Envelope(task.arm, limits, self.controller.disturbance_limit)
-            with within("with the safety margins of hardware (a plan needs --headroom)"):
-                check_reference(task.arm, task.reference, bounds=self.envelope.bounds)
         self._speed = np.minimum(APPROACH_SHARE * limits.velocity, APPROACH_SPEED)
         self._too_slow = f"states arrive too slowly for the profile's rate of {profile.rate:g} Hz"
         self._first_stamp: float | None = None
@@ -97,8 +94,10 @@ class Session:
         supervisor, states = self.supervisor, self.supervisor.states
         if not supervisor.has_states:
             return states.problem or f"no fresh, complete states on '{self.profile.states_topic}'"
-        if states.rate(now) < RATE_TO_START * self.profile.rate:
-            return self._too_slow
+        if (rate := states.rate(now)) < RATE_TO_START * self.profile.rate:
+            if not states.rate_known(now):
+                return "measuring the states' rate"
+            return f"{self._too_slow}: at about {round(rate, -1):g} Hz"
         if (np.abs(states.velocity) > REST_SHARE * supervisor.limits.velocity + 0.05).any():
             return "the arm is moving"
         return ""

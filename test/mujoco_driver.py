@@ -92,6 +92,8 @@ class Driver:
         self.states, self.commands, self.fault_times, self.wrong_lengths = [], [], [], 0
 
         self.node = node = rclpy.create_node("mujoco_driver", namespace=settings["namespace"])
+        node.declare_parameter("joints", self.joints)
+        node.declare_parameter("interface_name", settings.get("interface", "effort"))
         self.publisher = node.create_publisher(JointState, "joint_states", qos_profile_sensor_data)
         self.clock = settings.get("sim_time") and node.create_publisher(Clock, "/clock", 1)
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -11,7 +11,7 @@ from std_srvs.srv import Trigger
 
 from adp_controller.excitation import Excitation
 from adp_controller.nodes import diagnostics
-from adp_controller.nodes.activation import graph_refusal
+from adp_controller.nodes.activation import DriverCheck, graph_refusal, states_elsewhere
 from adp_controller.nodes.driver_link import DriverLink, go_realtime
 from adp_controller.nodes.guard_link import GuardLink
 from adp_controller.nodes.telemetry import Telemetry
@@ -55,6 +55,7 @@ class ControllerNode(LifecycleNode, process.Stoppable):
         )
         self._telemetry = Telemetry(self, session, self._link)
         self._trajectories = TrajectoryIntake(self, session)
+        self._driver_check = DriverCheck(self, session.profile)
         self._active = False
         self._auto_activate = settings.activate or not self._on_hardware
         self._deadline = math.inf
@@ -123,13 +124,17 @@ class ControllerNode(LifecycleNode, process.Stoppable):
 
     def _refusal(self) -> str:
         if self._supervisor.fault:
-            return f"a fault is latched ({self._supervisor.fault}); call the reset service first"
+            return f"a fault is latched ({self._supervisor.fault}); reset it first"
+        profile = self._session.profile
+        mismatch = self._driver_check.refusal() if self._on_hardware else ""
         if self._on_hardware and (refusal := self._session.refusal(self._link.now())):
-            complaint = "" if self._supervisor.has_states else self._link.reader.complaint
-            return f"{refusal}: {complaint}" if complaint else refusal
+            if self._supervisor.has_states:
+                return refusal
+            hint = self._link.reader.complaint or states_elsewhere(self, profile.states_topic)
+            return f"{refusal}: {hint}" if hint else refusal
         if self._guard and not self._guard.ready:
             return "no guard is ready"
-        return graph_refusal(self, self._session.profile.commands_topic)
+        return graph_refusal(self, profile.commands_topic) or mismatch
 
     def _after_state(self) -> None:
         session = self._session

@@ -25,6 +25,7 @@ from arm_io.ros.parameters import declare
 PRIORITY = 47  # below the controller, whose answer to each state must not wait for ours
 # Seconds from a signal until it exits whatever happens, and the part of them for the handover.
 EXIT_TIME, HANDOVER_TIME = 12.0, 5.0
+UNHELD = "guard: no handover took place, so the arm has only a constant torque now, and may sink"
 
 
 class GuardNode(Node, process.Stoppable):
@@ -83,6 +84,8 @@ class GuardNode(Node, process.Stoppable):
         self._link.wait()
         if self._deadline < math.inf and self._finished():
             self._link.park()
+            if self._supervisor.stop and not (self._handover and self._handover.returncode == 0):
+                logging.getLogger(__name__).warning(UNHELD)
             self.exit_status = 0
 
     def _held_command(self) -> np.ndarray:
@@ -100,11 +103,7 @@ class GuardNode(Node, process.Stoppable):
             return True
         if self._handover is None:
             self._handover = subprocess.Popen(["chrt", "--other", "0", *self._profile.handover])
-        if self._handover.poll():
-            logging.getLogger(__name__).error(
-                "the handover failed; the arm keeps its holding torque"
-            )
-        return self._handover.returncode is not None
+        return self._handover.poll() is not None
 
     def _publish_status(self) -> None:
         status = GuardStatus(taken_from=self._watch.taken_from, stalls=self._heartbeat.stalls)

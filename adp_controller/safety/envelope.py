@@ -13,6 +13,13 @@ SPEED_SHARE = 0.9
 REACTION_TIME = 0.03
 # Seconds for which the torque from outside may exceed what errors in the model can explain.
 CONTACT_TIME = 0.5
+_PUSHED = "is blocked or pushed (or `adds_gravity` or a mass is wrong), by a torque of"
+
+
+def reference_bounds(arm: Arm, limits: Limits) -> Bounds:
+    """What a reference must keep to, so that tracking it does not leave the envelope."""
+    lower, upper = arm.lower_limit + limits.margin, arm.upper_limit - limits.margin
+    return Bounds(lower, upper, SPEED_SHARE**2 * limits.velocity, limits.torque)
 
 
 class Envelope:
@@ -20,9 +27,6 @@ class Envelope:
 
     Args:
         contact: The disturbance that no error in the model explains.
-
-    Attributes:
-        bounds: What a reference must keep to, so that tracking it does not leave the envelope.
     """
 
     def __init__(self, arm: Arm, limits: Limits, contact: Array) -> None:
@@ -30,9 +34,9 @@ class Envelope:
         self._contact, self._pushed = 0.98 * contact, np.zeros(arm.dof)
         self._limits = limits
         self._margin = limits.margin
-        self._lower, self._upper = arm.lower_limit + self._margin, arm.upper_limit - self._margin
+        self.bounds = reference_bounds(arm, limits)
+        self._lower, self._upper = self.bounds.lower, self.bounds.upper
         self._speed = SPEED_SHARE * limits.velocity
-        self.bounds = Bounds(self._lower, self._upper, SPEED_SHARE * self._speed, limits.torque)
 
     def admit(self, position: Array) -> None:
         """Let an arm that starts inside a margin stay there, or leave it inwards."""
@@ -53,7 +57,7 @@ class Envelope:
             (np.abs(velocity) > self._speed, velocity, "nears its speed limit, at"),
             ((rest < self._lower) | (rest > self._upper), position, "nears its position limit, at"),
             (np.abs(error) > limits.tracking_error, error, "is past its tracking error bound, at"),
-            (self._pushed > CONTACT_TIME, disturbance, "is blocked or pushed, by a torque of"),
+            (self._pushed > CONTACT_TIME, disturbance, _PUSHED),
         )
         for failed, values, text in checks:
             if failed.any():

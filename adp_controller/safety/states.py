@@ -64,6 +64,10 @@ class StateMonitor:
             self._arrivals.popleft()
         return len(self._arrivals) / RATE_WINDOW
 
+    def rate_known(self, now: float) -> bool:
+        """Whether readings have been coming for most of a `RATE_WINDOW`."""
+        return self.rate(now) > 0 and now - self._arrivals[0] > 0.75 * RATE_WINDOW
+
     def forget_jumps(self) -> None:
         """Trust the driver's positions again."""
         self._offset = self._turns.copy()

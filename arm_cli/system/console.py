@@ -1,6 +1,7 @@
 """The terminal of a hardware run: it shows what changes, and starts and stops the arm."""
 
 import select
+import shutil
 import sys
 
 from arm_learning.msg import Estimate
@@ -10,6 +11,7 @@ from lifecycle_msgs.srv import ChangeState
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
+from adp_controller.profile import Profile, load_profile
 from arm_cli.system.parameters import CONSOLE_PARAMETERS
 from arm_io import topics
 from arm_io.ros import process, qos
@@ -24,6 +26,8 @@ class Console(Node):
     def __init__(self) -> None:
         super().__init__("console")
         settings = declare(self, CONSOLE_PARAMETERS)
+        if settings.profile:
+            print(_briefing(load_profile(settings.profile)), flush=True)
         self._shown: dict[str, str] = {}
         self._state = ""
         self._change_state = self.create_client(ChangeState, f"{CONTROLLER}/change_state")
@@ -47,8 +51,14 @@ class Console(Node):
             if status.name == CONTROLLER:
                 self._state = status.message
                 hint = self._hint() if self._interactive else ""
+                self._show_excitation({pair.key: pair.value for pair in status.values})
             if status.name in (CONTROLLER, "guard"):
                 self._show(status.name, status.message + hint)
+
+    def _show_excitation(self, values: dict[str, str]) -> None:
+        if given := int(values["demonstrations"]):
+            over = values["excitation_finished"] == "True"
+            self._show("excitation", f"finished, after {given}" if over else f"return {given}")
 
     def _on_estimate(self, message: Estimate) -> None:
         if message.settled and message.demonstrations:
@@ -60,7 +70,7 @@ class Console(Node):
         if self._state.startswith("tracking"):
             return "  [Enter stops the arm]"
         if self._state.startswith("fault"):
-            return "  [type `reset` to clear it]"
+            return "" if self._state.endswith("to exit") else "  [type `reset` to clear it]"
         return "" if self._state.startswith("cannot") else "  [type `go` to start]"
 
     def _read_keys(self) -> None:
@@ -73,6 +83,16 @@ class Console(Node):
                 self._change_state.call_async(ChangeState.Request(transition=transition))
         else:
             (self._reset if word == "reset" else self._stop).call_async(Trigger.Request())
+
+
+def _briefing(profile: Profile) -> str:
+    """What to know before the arm moves."""
+    lines = [f"Commands go out in this order: {', '.join(profile.joints)}"]
+    if not profile.handover:
+        lines.append("The profile has no `handover`: support or brake the arm before you exit.")
+    elif not shutil.which(profile.handover[0]):
+        lines.append(f"`handover` will fail, as '{profile.handover[0]}' is not installed.")
+    return "\n".join(lines)
 
 
 def main() -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from adp_controller.feasibility import check_task
+from adp_controller.feasibility import check_for_hardware, check_task
 from adp_controller.profile import load_profile
 from adp_controller.safety.limits import Limits
 from arm_cli.results.files import check_folder
@@ -112,7 +112,10 @@ def hardware_nodes(options: Options) -> list[NodeSpec]:
     driver = load_profile(options.profile)
     path = Path(options.task).resolve()
     with contextlib.suppress(DescriptionNeededError):  # then the nodes check it when it arrives
-        Limits.of(load_task(path).arm, driver)
+        task = load_task(path)
+        limits = Limits.of(task.arm, driver)
+        with inputs.within(path):
+            check_for_hardware(task, limits)
     out = _output_folder(options.out, "hardware_output")
     shared = {
         "task": str(path),
@@ -132,12 +135,13 @@ def hardware_nodes(options: Options) -> list[NodeSpec]:
         "agents": options.agents,
         "extra_topics": f"{driver.states_topic},{driver.commands_topic}",
     }
+    console = {"agents": options.agents, "profile": options.profile}
     return [
         NodeSpec("controller", "adp_controller", {**shared, **controller}, Role.OPTIONAL),
         NodeSpec("guard", "guard", shared, Role.OPTIONAL),
         *agents,
         NodeSpec("recorder", "recorder", recorder, Role.OPTIONAL, exit_stage=1),
-        NodeSpec("console", "console", {"agents": options.agents}, Role.OPTIONAL, exit_stage=1),
+        NodeSpec("console", "console", console, Role.OPTIONAL, exit_stage=1),
     ]
 
 

@@ -13,4 +13,5 @@ MONITOR_PARAMETERS = (
 
 CONSOLE_PARAMETERS = (
     Parameter("agents", 5, "How many agents there are. It shows the first one.", (0, MAX_AGENTS)),
+    Parameter("profile", "", "The driver's profile, of which it shows what to check."),
 )

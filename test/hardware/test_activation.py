@@ -37,7 +37,7 @@ def test_it_refuses_to_start_until_all_is_well_and_then_holds_before_it_moves(pr
     rig = Rig(probe, faults={"silent": True}).run()
     for fault, reason in [
         ({"silent": True}, "no fresh, complete states"),
-        ({"every": 17}, "too slowly"),
+        ({"every": 17}, "too slowly for the profile's rate of 500 Hz: at about 30 Hz"),
         ({"offset": [float("nan"), 0]}, "'elbow' is NaN"),
     ]:
         rig.inject(**fault)
@@ -63,6 +63,29 @@ def test_it_refuses_to_start_until_all_is_well_and_then_holds_before_it_moves(pr
 
 
 @pytest.mark.parametrize(
+    ("mistake", "reason"),
+    [
+        ({"profile": {"joints": ["shoulder", "elbow"]}}, "mujoco_driver': [elbow, shoulder]"),
+        ({"interface": "position"}, "would take the torques as position"),
+        ({"profile": {"states_topic": "left/joint_states"}}, "there are some on"),
+    ],
+    ids=["order", "interface", "topic"],
+)
+def test_a_profile_that_is_not_the_drivers_never_moves_the_arm(probe, mistake, reason):
+    rig = Rig(probe, **mistake).run("--activate")
+    probe.until_reported(reason, timeout=120)
+    assert not rig.transition("activate")
+    assert not len(rig.finish().torque)
+
+
+def test_a_reference_too_near_a_limit_is_refused_before_anything_starts(probe):
+    rig = Rig(probe, profile={"velocity_limit": 0.5}).run()
+    assert rig.command.wait(60) == 2
+    assert "safety margins" in rig.command.output()
+    assert not rig.out.exists()
+
+
+@pytest.mark.parametrize(
     ("arm", "adds_gravity"),
     [(TWO_LINK, False), pytest.param(PANDA, True, marks=pytest.mark.slow)],
     ids=["two_link", "panda"],
@@ -80,12 +103,12 @@ def test_the_arm_tracks_and_its_bag_goes_through_learn(probe, arm, adds_gravity)
     probe.until(lambda: "from 4" in rig.command.output(), 120)
     rig.command.send_signal(signal.SIGINT)
     assert rig.command.wait(40) == 130
+    assert all(text in rig.command.output() for text in ("finished, after 4", "no handover took"))
+    assert "incompatible QoS" not in rig.driver.output()
     rig.finish()
 
     learned = probe.folder / "learned"
-    run = subprocess.run(
-        [*COMMAND, "learn", rig.task, rig.out / "bag", "--out", learned], timeout=200
-    )
+    run = subprocess.run([*COMMAND, "learn", rig.task, rig.out, "--out", learned], timeout=200)
     result = json.loads((learned / "result.json").read_text())
     assert (result["status"], run.returncode) in {("identified", 0), ("poor_fit", 3)}
     if result["status"] == "identified":
