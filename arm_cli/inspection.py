@@ -89,8 +89,8 @@ def _describe(reading: TopicReading) -> dict[str, Any]:
         _note_without_a_model(longest, reading)
     return {
         "rate": 1 / longest.step,
-        "start": float(stretches[0].time[0]),
-        "end": float(stretches[-1].time[-1]),
+        "start": min(float(stretch.time[0]) for stretch in stretches),
+        "end": max(float(stretch.time[-1]) for stretch in stretches),
         "motion_joints": list(reading.joints),
         "channels": [name for name in CHANNELS if getattr(longest, name) is not None],
         "gaps": [

@@ -18,10 +18,18 @@ def open_recording(path: Path, notes: Notes, joints: Sequence[str] = ()) -> Iter
     """A bag or a CSV file. Errors raised while it is open get its name."""
     with within(path), ExitStack() as cleanup:
         try:
-            path = path.parent if path.name == "metadata.yaml" and path.is_file() else path
+            path = _recording_at(path)
             yield Bag(path, notes, cleanup) if is_bag(path) else Table(path, notes, joints)
         except OSError as error:
             raise InputError(f"cannot read it ({error.strerror}); check the path") from error
+
+
+def _recording_at(path: Path) -> Path:
+    """A bag may be named by its metadata.yaml, or by the folder of the run that recorded it."""
+    if path.name == "metadata.yaml" and path.is_file():
+        return path.parent
+    inner = (path / "bag" / "metadata.yaml").is_file() and not (path / "metadata.yaml").exists()
+    return path / "bag" if inner else path
 
 
 def joint_topics(source: Source) -> list[str]:

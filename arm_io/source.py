@@ -39,4 +39,4 @@ class Source(ABC):
 
     @abstractmethod
     def joint_counts(self, topic: str, enough: Sequence[str] = ()) -> dict[str, int]:
-        """How often each joint is there, in a topic's first messages or until `enough` are seen."""
+        """How often each joint is not NaN, in a topic's first messages or until `enough` show."""

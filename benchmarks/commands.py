@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from arm_cli import api
+from arm_io import install
 from benchmarks.common import median_seconds, print_table
 
 GOALS = {
@@ -88,6 +90,18 @@ def arm_rows(robot: str):
         yield row(f"track {seconds} s", robot, motion("track", seconds), call)
 
 
+def recording_row() -> tuple:
+    namespace = f"/benchmark_{secrets.token_hex(4)}"
+    simulator = [sys.executable, install.executable("arm_sim"), "--ros-args"]
+    simulator += ["-r", f"__ns:={namespace}", "-p", "task:=two_link.yaml"]
+    with subprocess.Popen(simulator) as process:
+        try:
+            words = ["record", "--duration", 1, "--namespace", namespace, "--out", "second"]
+            return row("record 1 s", "two_link", words)
+        finally:
+            process.terminate()
+
+
 def rows():
     yield "Python, importing numpy, scipy and Pinocchio", "", f"{floor():.2f}", "1.0", ""
     yield row("--help", "", ["--help"])
@@ -98,7 +112,7 @@ def rows():
     yield row("demo, 50 agents", "two_link", ["demo", "--agents", 50, "--out", "many"])
     yield row("inspect the demo's bag", "two_link", ["inspect", "demo/bag"])
     yield row("learn the demo's bag", "two_link", ["learn", "demo/task.yaml", "demo/bag"])
-    yield row("record 1 s", "", ["record", "--duration", 1, "--out", "silence"])
+    yield recording_row()
     yield row("reproduce ioc", "", ["reproduce", "ioc", "--out", "ioc"])
     yield row(
         "reproduce tracking", "two_link_horizontal", ["reproduce", "tracking", "--out", "adp"]

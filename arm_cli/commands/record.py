@@ -3,7 +3,6 @@
 import argparse
 import json
 import re
-import sys
 
 from arm_model.errors import InputError
 
@@ -41,5 +40,4 @@ def run(arguments: argparse.Namespace) -> int:
     ros_arguments = ["record", "--ros-args", "-r", f"__ns:={namespace}"]
     for name, value in settings.items():
         ros_arguments += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
-    print(f"Recording to {arguments.out}; Ctrl-C stops it.", file=sys.stderr)
     return node.main(ros_arguments)

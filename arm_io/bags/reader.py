@@ -75,7 +75,9 @@ class Bag(Source):
         left = FIRST_MESSAGES
         for block, ros1 in self._blocks(topic):
             for stream in read_streams([(block, ros1)], self.topics[topic].type, 0, (), Notes()):
-                counts.update(dict.fromkeys(stream.joints, stream.length))
+                position = stream.values.get("position", np.zeros(len(stream.joints))[None])
+                known = stream.length - np.isnan(position).sum(axis=0)
+                counts.update(dict(zip(stream.joints, known.tolist(), strict=True)))
             left -= len(block.offsets)
             if left < 0 or (enough and set(enough) <= set(counts)):
                 break

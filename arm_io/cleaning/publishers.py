@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,9 @@ def gather(logs: Sequence[JointLog], joints: Sequence[str], notes: Notes) -> Joi
             parts.append(_one_publisher(groups[ours], notes).columns(new))
             needed = [joint for joint in needed if joint not in new]
     if needed:
-        raise InputError(f"every position of joint '{needed[0]}' is empty or NaN; record it again")
+        seen = {j for log in logs for j in compress(log.joints, np.isfinite(log.position).any(0))}
+        joint = min(needed, key=seen.__contains__)
+        raise InputError(f"every position of joint '{joint}' is empty or NaN; record it again")
     parts = on_one_clock(parts, notes)
     return _side_by_side(parts, notes).columns(joints) if parts[1:] else parts[0]
 

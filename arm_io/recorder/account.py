@@ -103,7 +103,7 @@ class Recorder:
         def tally(topics: Sequence[str]) -> str:
             count = sum(self.bag.counts[topic] for topic in topics)
             dropped, earlier = (sum(map(lost, topics)) for lost in (self.dropped, self.earlier))
-            before = f", {earlier} published before their topic was subscribed" if earlier else ""
+            before = f", {earlier} published before their recording began" if earlier else ""
             return f"{count} messages, {dropped} dropped{before}"
 
         lines = [f"Recorded in {self.bag.folder}: {tally(list(self.bag.counts))}"]

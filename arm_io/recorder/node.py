@@ -1,5 +1,6 @@
 """The recorder node."""
 
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ from arm_model.errors import ArmLearningError, InputError
 
 POLL_INTERVAL = 0.05
 DISCOVERY_INTERVAL = 0.25
+# A duration counts from the first message, for which it waits this long.
+DISCOVERY_TIME = 5.0
 # After a signal, messages that are under way get this long to arrive.
 DRAIN_TIME = 0.25
 KNOWN_TYPES = {
@@ -64,10 +67,15 @@ class RecorderNode(Node, process.Stoppable):
         self._met: dict[str, set[bytes]] = {}
         for name, kind in known.items():
             topic = self.resolve_topic_name(name)
-            if (self._ours or topic in self._asked) and (tap := self._tap(topic, kind)):
+            wanted = self._ours or topic in self._asked
+            # A driver's states may be best effort, and it would warn of a reliable subscriber.
+            if wanted and (tap := self._tap(topic, kind)) and name != topics.JOINT_STATES:
                 tap.subscribe(reliable=True, latched=name == topics.ROBOT_DESCRIPTION)
-        self._end = time.monotonic() + (settings.duration or float("inf"))
+        self._duration = settings.duration or float("inf")
+        self._end = time.monotonic() + DISCOVERY_TIME + self._duration
         self._discovered = 0.0
+        if settings.list_topics:
+            print(f"Recording to {settings.out}; Ctrl-C stops it.", file=sys.stderr)
         self.create_timer(POLL_INTERVAL, self._poll, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def on_stop_request(self) -> None:
@@ -88,6 +96,8 @@ class RecorderNode(Node, process.Stoppable):
                 self._discovered = now
                 self._discover(heard)
             self._recorder.write(arrivals)
+            if arrivals:
+                self._end = min(self._end, now + self._duration)
             if now >= self._end:
                 self._finish()
         except (OSError, InputError) as error:

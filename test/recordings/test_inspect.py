@@ -17,6 +17,7 @@ from sample_recordings import (
 from arm_cli.main import main
 from arm_io.recording import read_motions
 from arm_io.task_file import load_task, task_text
+from arm_model.errors import InputError
 from arm_model.motion import Motion
 from ioc_agents.planning.planner import plan
 
@@ -110,3 +111,16 @@ def test_a_recording_with_many_faults_gives_the_true_weights(tmp_path):
     )
     learned = json.loads((tmp_path / "out" / "result.json").read_text())["weights"]
     np.testing.assert_allclose(list(learned.values()), weights, rtol=1e-5)
+
+
+def test_a_joint_that_is_always_nan_is_set_aside_or_named(inspect, tmp_path, task, motion):
+    def bag_with(name, columns, joints):
+        position = np.column_stack([motion.position, np.full(len(motion.time), np.nan)])
+        states = joint_states(Motion(motion.time, position[:, columns]), joints)
+        return write_bag(tmp_path / name, states)
+
+    found = inspect(bag_with("extra", [0, 1, 2], ["shoulder", "elbow", "wheel"]), "--json")
+    assert found["topics"]["/joint_states"]["motion_joints"] == ["shoulder", "elbow"]
+    assert not found["problems"]
+    with pytest.raises(InputError, match="every position of joint 'elbow'"):
+        read_motions(bag_with("ours", [0, 2], ["shoulder", "elbow"]), task)

@@ -199,6 +199,17 @@ def test_a_killed_recorder_loses_at_most_its_last_second(rig):
 
 
 @pytest.mark.ros
+def test_a_duration_counts_from_the_first_message(rig):
+    rig.record("--duration", "1")
+    assert "Recording to" in rig.process.stdout.readline()
+    time.sleep(1.5)
+    publisher = rig.node.create_publisher(type(state(0)), "joint_states", 100)
+    wait_for(lambda: publisher.publish(state(0)) or rig.process.poll() is not None)
+    assert rig.process.returncode == 0
+    assert rig.count("joint_states")
+
+
+@pytest.mark.ros
 def test_by_default_it_finds_a_driver_s_states_and_leaves_other_topics_alone(rig):
     from std_msgs.msg import String
 
