@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,8 @@ def gather(logs: Sequence[JointLog], joints: Sequence[str], notes: Notes) -> Joi
             parts.append(_one_publisher(groups[ours], notes).columns(new))
             needed = [joint for joint in needed if joint not in new]
     if needed:
-        seen = {j for log in logs for j in compress(log.joints, np.isfinite(log.position).any(0))}
+        columns = (pair for log in logs for pair in zip(log.joints, log.position.T, strict=True))
+        seen = {joint for joint, position in columns if np.isfinite(position).any()}
         joint = min(needed, key=seen.__contains__)
         raise InputError(f"every position of joint '{joint}' is empty or NaN; record it again")
     parts = on_one_clock(parts, notes)
