@@ -200,4 +200,4 @@ class ControllerNode(LifecycleNode, process.Stoppable):
 
 def main() -> int:
     """Run the controller."""
-    return process.run(lambda: [ControllerNode()])
+    return process.run(lambda: [ControllerNode()], shared_memory=False)

@@ -122,4 +122,4 @@ class GuardNode(Node, process.Stoppable):
 
 def main() -> int:
     """Run the guard."""
-    return process.run(lambda: [GuardNode()])
+    return process.run(lambda: [GuardNode()], shared_memory=False)

@@ -13,7 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Run the demo, apart from every other ROS node."""
     from arm_cli.system.description import demo_namespace, demo_nodes
-    from arm_cli.system.runner import localhost_only, run_nodes
+    from arm_cli.system.runner import run_nodes
+    from arm_io.discovery import localhost_only
 
     nodes, namespace = demo_nodes(arguments), demo_namespace()
     print(f"Starting {len(nodes)} processes in the namespace /{namespace}", flush=True)

@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -101,11 +100,3 @@ def _stop(running: Running) -> None:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
-
-
-def localhost_only() -> dict[str, str]:
-    """Our environment, changed so that ROS finds nothing beyond this computer."""
-    wider = ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY", "CYCLONEDDS_URI")
-    profiles = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
-    kept = {name: value for name, value in os.environ.items() if name not in wider + profiles}
-    return {**kept, "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}

@@ -5,14 +5,15 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import rclpy
 from rclpy.experimental import EventsExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
+from arm_io.ros.transport import udp_only
 from arm_io.stopping import STOP_SIGNALS
 from arm_model.errors import ArmLearningError
 
@@ -32,21 +33,30 @@ class Stoppable:
         self.exit_status = error.exit_status
 
 
-def run(make_nodes: Callable[[], Sequence[Node]], argv: Sequence[str] | None = None) -> int:
+def run(
+    make_nodes: Callable[[], Sequence[Node]],
+    argv: Sequence[str] | None = None,
+    shared_memory: bool = True,
+) -> int:
     """Spin nodes until a `Stoppable` one sets its exit status, or, if none is, until a signal.
 
     We take the signals ourselves: rclpy's handler would end the context before a last safe command
     could go out. Every node's `destroy_node` runs at the end, also after an error.
+
+    Args:
+        shared_memory: False for a process that must neither block another nor be blocked.
     """
     signals: list[int] = []
-    rclpy.init(args=list(argv or sys.argv), signal_handler_options=SignalHandlerOptions.NO)
+    with nullcontext() if shared_memory else udp_only():
+        rclpy.init(args=list(argv or sys.argv), signal_handler_options=SignalHandlerOptions.NO)
+        anchor = _join()
     executor = EventsExecutor()
     for number in STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     nodes: Sequence[Node] = ()
     try:
-        with _participant():
-            nodes = make_nodes()
+        nodes = make_nodes()
+        anchor.destroy_node()
         for number in STOP_SIGNALS:
             signal.signal(number, lambda number, _: signals.append(number))
         for node in nodes:
@@ -67,9 +77,8 @@ def run(make_nodes: Callable[[], Sequence[Node]], argv: Sequence[str] | None = N
         rclpy.try_shutdown()
 
 
-@contextmanager
-def _participant() -> Iterator[None]:
-    """Join DDS in turn with our other processes, and stay joined while nodes come and go.
+def _join() -> Node:
+    """Join DDS in turn with our other processes. The node keeps us joined while others come and go.
 
     Fast DDS picks a shared-memory port as a process's first node starts, and frees it as the last
     one ends. When many processes do so at once, one can be left with a port that hears nothing.
@@ -77,7 +86,7 @@ def _participant() -> Iterator[None]:
     folder = os.open(tempfile.gettempdir(), os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
-        anchor = Node(
+        return Node(
             "_starting",
             use_global_arguments=False,
             enable_rosout=False,
@@ -85,10 +94,6 @@ def _participant() -> Iterator[None]:
         )
     finally:
         os.close(folder)
-    try:
-        yield
-    finally:
-        anchor.destroy_node()
 
 
 def _spin(executor: EventsExecutor, stoppable: list[Stoppable], signals: list[int]) -> int:

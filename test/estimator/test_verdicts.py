@@ -61,7 +61,7 @@ def test_duplicate_features_are_named_and_no_others(motions, sensors):
     task = two_link(cost=[*cases.TWO_LINK["cost"], {"feature": "position", "shared": True}])
     result = learn(task, observe(motions, 0, *sensors))
     assert result.status == "unidentifiable"
-    assert "determine position/shoulder, position/elbow, position;" in result.reason
+    assert "leave position/shoulder, position/elbow, position open;" in result.reason
     assert np.isinf(result.intervals[:, 1]).tolist() == [False, True, True, False, False, True]
 
 

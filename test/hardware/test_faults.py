@@ -1,8 +1,10 @@
 """Each fault, on real DDS against the MuJoCo driver: a damped stop, a latch and a reason."""
 
+import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,6 +144,18 @@ def test_a_failing_law_stops_the_arm(probe, bug, reason):
     rig.finish().assert_held(began)
 
 
+def multicast_port():
+    return 7400 + 250 * int(os.environ.get("ROS_DOMAIN_ID", 0))
+
+
+def udp_ports(process):
+    own = {os.readlink(file) for file in (process / "fd").iterdir()}
+    rows = map(str.split, (process / "net" / "udp").read_text().splitlines()[1:])
+    ports = {int(row[1].split(":")[1], 16) for row in rows if f"socket:[{row[9]}]" in own}
+    assert ports
+    return ports
+
+
 def takeover_time(rig, since):
     gaps = np.diff(rig.command_time)
     silent = np.flatnonzero((gaps > 0.02) & (rig.command_time[1:] > since))[0]
@@ -150,6 +164,10 @@ def takeover_time(rig, since):
 
 def test_the_guard_takes_over_from_a_frozen_controller_which_then_yields(probe):
     rig = Rig(probe).run_until_moving()
+    for node in ("controller", "guard"):
+        process = Path(f"/proc/{descendants(rig.command.pid)[node]}")
+        assert "/dev/shm/fast" not in (process / "maps").read_text(), "it could freeze with a lock"
+        assert multicast_port() not in udp_ports(process), "it must find only this computer"
     frozen = rig.signal("controller", signal.SIGSTOP)
     probe.until_reported("the controller froze or died", "guard")
     probe.observe(1)

@@ -1,0 +1,34 @@
+"""Keeping a process off Fast DDS's shared memory.
+
+A process that freezes or dies there may hold the lock of a port. Whoever writes to that port then
+waits for a second or two, the driver and the guard included. Over UDP nobody waits for anybody.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rclpy.utilities import get_rmw_implementation_identifier
+
+from arm_io.discovery import FAST_DDS_PROFILES, RANGE, WIDENING
+
+LOCALHOST_PROFILE = Path(__file__).with_name("localhost_udp.xml")
+
+
+@contextmanager
+def udp_only() -> Iterator[None]:
+    """Join DDS inside this. Users' own settings of Fast DDS stand, and children get no others."""
+    before = dict(os.environ)
+    if "fastrtps" in get_rmw_implementation_identifier():
+        os.environ.setdefault("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")
+        # This range adds shared memory whatever else is asked for, so a profile takes its place.
+        if os.environ.get(RANGE) == "LOCALHOST" and not any(map(os.environ.get, WIDENING)):
+            os.environ[RANGE] = "SYSTEM_DEFAULT"
+            os.environ.update(dict.fromkeys(FAST_DDS_PROFILES, str(LOCALHOST_PROFILE)))
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
