@@ -140,6 +140,12 @@ class Driver:
         self.message.velocity = np.append(velocity, extra)[self.order].tolist()
         self.message.effort = np.append(effort, extra)[self.order].tolist()
         self.publisher.publish(self.message)
+        times = [state[0] for state in self.states[-2:]]
+        if (now := time.monotonic()) - times[0] > 0.03 and len(times) == 2:
+            print(
+                f"{now - times[0]:.3f} s between states, {now - times[1]:.3f} s in publish",
+                flush=True,
+            )
 
     def save(self):
         np.savez(

@@ -160,4 +160,4 @@ class RecorderNode(Node, process.Stoppable):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Record until a signal arrives."""
-    return process.run(lambda: [RecorderNode()], argv)
+    return process.run(lambda: [RecorderNode()], argv, shared_memory=False)

@@ -1,7 +1,8 @@
 """Keeping a process off Fast DDS's shared memory.
 
-A process that freezes or dies there may hold the lock of a port. Whoever writes to that port then
-waits for a second or two, the driver and the guard included. Over UDP nobody waits for anybody.
+A process that freezes, dies or only waits for a core may hold the lock of a port there. Whoever
+writes to that port then waits too, for up to two seconds: the driver and the guard included. Over
+UDP nobody waits for anybody.
 """
 
 import os

@@ -164,7 +164,7 @@ def takeover_time(rig, since):
 
 def test_the_guard_takes_over_from_a_frozen_controller_which_then_yields(probe):
     rig = Rig(probe).run_until_moving()
-    for node in ("controller", "guard"):
+    for node in ("controller", "guard", "recorder"):
         process = Path(f"/proc/{descendants(rig.command.pid)[node]}")
         assert "/dev/shm/fast" not in (process / "maps").read_text(), "it could freeze with a lock"
         assert multicast_port() not in udp_ports(process), "it must find only this computer"
