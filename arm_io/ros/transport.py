@@ -26,7 +26,10 @@ def udp_only() -> Iterator[None]:
         # This range adds shared memory whatever else is asked for, so a profile takes its place.
         if os.environ.get(RANGE) == "LOCALHOST" and not any(map(os.environ.get, WIDENING)):
             os.environ[RANGE] = "SYSTEM_DEFAULT"
-            os.environ.update(dict.fromkeys(FAST_DDS_PROFILES, str(LOCALHOST_PROFILE)))
+            # Fast DDS 3 renamed its library and its variable, and warns of the old one.
+            current, old = FAST_DDS_PROFILES
+            renamed = "libfastdds" in Path("/proc/self/maps").read_text()
+            os.environ[current if renamed else old] = str(LOCALHOST_PROFILE)
     try:
         yield
     finally:
