@@ -8,6 +8,8 @@ unexport _ROS_WHEELS_BOOTSTRAP_COMPLETE
 BUILT_FROM := pyproject.toml setup.py CMakeLists.txt package.xml \
 	$(wildcard msg/*.msg launch/*.py config/*.yaml config/*/*.yaml)
 BENCHMARKS := $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
+# These time several processes by the clock, and so they need the machine to themselves.
+ALONE := commands consensus latency
 
 .PHONY: demo install test test-slow test-jazzy test-oldest lint bench lock
 
@@ -29,8 +31,11 @@ lint: install
 	$(VENV)/bin/lint-imports
 
 bench: install
-	set -e; for name in $(BENCHMARKS); do \
-		OPENBLAS_NUM_THREADS=1 $(VENV)/bin/python -m benchmarks.$$name; done
+	$(MAKE) -j2 --output-sync $(addprefix bench-,$(filter-out $(ALONE),$(BENCHMARKS)))
+	$(MAKE) -j1 $(addprefix bench-,$(ALONE))
+
+bench-%: install
+	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/python -m benchmarks.$*
 
 # The lock files are complete, so pip has nothing to resolve.
 $(VENV)/.run $(VENV)/.dev: $(VENV)/.%: requirements/%.txt | $(VENV)/bin/python

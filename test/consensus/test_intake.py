@@ -1,6 +1,7 @@
 """From serialised ticks to the agents' demonstrations."""
 
 import gc
+import sys
 import tracemalloc
 from functools import partial
 
@@ -51,7 +52,9 @@ def test_memory_stops_growing_as_demonstrations_go_on(wire, protocol):
         if intake.take(tick):
             agent.step()
             agent.step()
-            gc.collect(1)
+            if len(held) % 20 == 19:  # Python's own caches fill at random
+                gc.collect()
+                sys._clear_type_cache()
             held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert len(held) == 40
