@@ -55,6 +55,7 @@ def test_no_points_means_stop():
         ([(1, [1, 1])], {"stamp": 5}, "no point in the future"),
         ([(0, [2, 0.1]), (1, [2, 0.1])], {}, "starts 1.8 away from joint 'elbow'"),
         ([(1, [30, 0])], {}, "beyond its limits"),
+        ([(1, [0, 0])] * 20_001, {}, "over 20000 points"),
     ],
 )
 def test_a_bad_trajectory_is_refused_with_its_reason(points, options, message):
