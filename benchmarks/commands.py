@@ -109,7 +109,6 @@ def rows():
         yield from arm_rows(robot)
     yield row("demo, with training", "two_link", ["demo", "--out", "first"])
     yield row("demo", "two_link", ["demo", "--out", "demo"])
-    yield row("demo, 50 agents", "two_link", ["demo", "--agents", 50, "--out", "many"])
     yield row("inspect the demo's bag", "two_link", ["inspect", "demo/bag"])
     yield row("learn the demo's bag", "two_link", ["learn", "demo/task.yaml", "demo/bag"])
     yield recording_row()
