@@ -39,7 +39,7 @@ REAL_TIME = [
     # Two rigs would have equal real-time priorities, and could keep each other from their ticks.
     pytest.mark.xdist_group("driver"),
     pytest.mark.usefixtures("stalls"),
-    pytest.mark.flaky(reruns=2, only_rerun="MachineStalledError"),
+    pytest.mark.flaky(reruns=4, only_rerun="MachineStalledError"),
 ]
 
 
