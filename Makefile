@@ -9,7 +9,7 @@ BUILT_FROM := pyproject.toml setup.py CMakeLists.txt package.xml \
 	$(wildcard msg/*.msg launch/*.py config/*.yaml config/*/*.yaml)
 BENCHMARKS := $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 # These time several processes by the clock, and so they need the machine to themselves.
-ALONE := commands consensus latency
+ALONE := commands consensus_ros latency
 
 .PHONY: demo install test test-slow test-jazzy test-oldest lint bench lock
 
