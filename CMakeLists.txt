@@ -23,9 +23,12 @@ foreach(target IN LISTS imported)
 endforeach()
 
 if(NOT ARM_LEARNING_WHEEL)
-  foreach(package arm_model arm_io arm_sim adp_controller ioc_agents arm_cli)
+  foreach(package arm_core arm_sim adp_controller ioc_agents)
     ament_python_install_package(${package})
   endforeach()
+  # This joins the package that rosidl generates, and replaces its empty __init__.py.
+  install(DIRECTORY arm_learning/ DESTINATION "${PYTHON_INSTALL_DIR}/arm_learning"
+    PATTERN __pycache__ EXCLUDE)
 endif()
 
 function(install_node name module)
@@ -34,7 +37,7 @@ function(install_node name module)
   install(PROGRAMS "${script}" DESTINATION lib/${PROJECT_NAME})
 endfunction()
 
-install_node(arm-learning arm_cli.main)
+install_node(arm-learning arm_learning.cli.main)
 if(NOT ARM_LEARNING_WHEEL)
   install(PROGRAMS "${CMAKE_CURRENT_BINARY_DIR}/scripts/arm-learning" DESTINATION bin)
 endif()
@@ -42,9 +45,9 @@ install_node(arm_sim arm_sim.node)
 install_node(adp_controller adp_controller.nodes.controller)
 install_node(guard adp_controller.nodes.guard)
 install_node(ioc_agents ioc_agents.node)
-install_node(recorder arm_io.recorder.node)
-install_node(demo_monitor arm_cli.system.demo_monitor)
-install_node(console arm_cli.system.console)
+install_node(recorder arm_core.recorder.node)
+install_node(demo_monitor arm_learning.system.demo_monitor)
+install_node(console arm_learning.system.console)
 
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
 

@@ -50,6 +50,9 @@ class InstallRosTree(Command):
                 ["--build", build, "--target", "install"],
             ):
                 subprocess.run(["cmake", *arguments], env=environment, check=True)
+        # Under its own name, this package would hide the checkout from an editable install.
+        (generated,) = Path(self.install_dir).glob("lib*/python*/*-packages/arm_learning")
+        generated.rename(generated.with_name("arm_learning_messages"))
 
 
 class RosDistribution(Distribution):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.references import Reference, Samples, Waypoints
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
+from arm_core.model.references import Reference, Samples, Waypoints
 
 SHORTEST = 0.6
 _PEAK_SPEED = 1.875  # of a quintic from rest to rest, over its mean speed

@@ -3,8 +3,8 @@
 import numpy as np
 
 from adp_controller.law import Target
-from arm_model.arm import Arm
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
 
 APPROACH_RATE = 4.0
 LEAST_DAMPING = 16.0

@@ -14,10 +14,10 @@ from adp_controller.laws import make_law
 from adp_controller.limiter import TorqueLimiter
 from adp_controller.observer import DisturbanceObserver, disturbance_limit
 from adp_controller.outlook import Outlook
-from arm_model import batch
-from arm_model.arrays import Array
-from arm_model.references import Reference, Samples
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.model import batch
+from arm_core.model.references import Reference, Samples
+from arm_core.model.task import Task
 
 logger = logging.getLogger(__name__)
 

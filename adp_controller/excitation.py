@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from adp_controller.bridge import SHORTEST, Detour, bridge, default_speed
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.references import Reference
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
+from arm_core.model.references import Reference
 
 LONGEST_SETTLING = 5.0
 SETTLED_ERROR = 0.1

@@ -5,14 +5,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from adp_controller.safety.envelope import reference_bounds
 from adp_controller.safety.limits import Limits
-from arm_model import batch
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.errors import InputError
-from arm_model.inputs import within
-from arm_model.limits import Bounds, check_reference
-from arm_model.references import Reference
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.errors import InputError
+from arm_core.inputs import within
+from arm_core.model import batch
+from arm_core.model.arm import Arm
+from arm_core.model.limits import Bounds, check_reference
+from arm_core.model.references import Reference
+from arm_core.model.task import Task
 
 # A plan rests on its limits, so the spline through its rows passes them by a little.
 POSITION_SLACK = 0.01

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple, Protocol
 
-from arm_model import batch
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.errors import ArmLearningError
-from arm_model.references import Reference
+from arm_core.arrays import Array
+from arm_core.errors import ArmLearningError
+from arm_core.model import batch
+from arm_core.model.arm import Arm
+from arm_core.model.references import Reference
 
 
 class Target(NamedTuple):

@@ -5,8 +5,8 @@ from adp_controller.paper.law import PaperLaw
 from adp_controller.rollout.design import Design
 from adp_controller.rollout.law import RolloutLaw
 from adp_controller.rollout.provision import validated_policy
-from arm_model.arrays import Array
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.model.task import Task
 
 
 def make_law(task: Task, tick: float, torque_limit: Array, max_delay: int, seed: int) -> Law:

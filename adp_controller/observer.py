@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from arm_model.arm import Arm
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
 
 BANDWIDTH = 50.0
 LONGEST_GAP = 0.1

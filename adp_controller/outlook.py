@@ -3,8 +3,8 @@
 import numpy as np
 
 from adp_controller.law import Target, targets
-from arm_model.arm import Arm
-from arm_model.references import Reference, Samples
+from arm_core.model.arm import Arm
+from arm_core.model.references import Reference, Samples
 
 TICKS = 32
 

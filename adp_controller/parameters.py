@@ -1,7 +1,7 @@
 """The parameters of the controller and the guard."""
 
-from arm_io.parameters import Parameter
-from arm_model.task import LAWS
+from arm_core.model.task import LAWS
+from arm_core.ros.parameters import Parameter
 
 GUARD_PARAMETERS = (
     Parameter("task", "", "The task file."),

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from arm_io import install, topics
-from arm_model import inputs
-from arm_model.arrays import Array
-from arm_model.errors import InputError, UnknownNameError
-from arm_model.inputs import within
+from arm_core import inputs, topics
+from arm_core.arrays import Array
+from arm_core.errors import InputError, UnknownNameError
+from arm_core.inputs import within
+from arm_core.ros import install
 
 EFFORTS = ("torque", "torque_without_gravity", "current", "none")
 

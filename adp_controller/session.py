@@ -10,10 +10,10 @@ from adp_controller.feasibility import check_for_hardware
 from adp_controller.profile import Profile
 from adp_controller.safety.envelope import Envelope
 from adp_controller.safety.supervisor import Supervisor
-from arm_model.arrays import Array
-from arm_model.errors import InputError
-from arm_model.references import Reference
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.errors import InputError
+from arm_core.model.references import Reference
+from arm_core.model.task import Task
 
 # Seconds for which a real arm holds its pose after activation, while the observer learns its load.
 HOLD_TIME = 0.5

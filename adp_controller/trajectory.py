@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from adp_controller.wire import decode
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.errors import InputError, UnknownNameError
-from arm_model.limits import Bounds, check_reference
-from arm_model.references import Reference, Samples, Waypoints
+from arm_core.arrays import Array
+from arm_core.errors import InputError, UnknownNameError
+from arm_core.model.arm import Arm
+from arm_core.model.limits import Bounds, check_reference
+from arm_core.model.references import Reference, Samples, Waypoints
 
 MAX_POINTS = 20_000
 MAX_BYTES = 32 * 2**20

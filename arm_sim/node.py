@@ -5,11 +5,10 @@ from rclpy.node import Node
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray, String
 
-from arm_io import topics
-from arm_io.ros import process, qos
-from arm_io.ros.parameters import declare
-from arm_io.task_file import load_task
-from arm_model import inputs
+from arm_core import inputs, topics
+from arm_core.ros import qos
+from arm_core.ros.node import declare, run
+from arm_core.task_file import load_task
 from arm_sim.parameters import PARAMETERS
 from arm_sim.plant import Plant
 
@@ -81,4 +80,4 @@ class SimulatorNode(Node):
 
 def main() -> int:
     """Run the simulator."""
-    return process.run(lambda: [SimulatorNode()])
+    return run(lambda: [SimulatorNode()])

@@ -1,6 +1,6 @@
 """The simulator's parameters."""
 
-from arm_io.parameters import Parameter
+from arm_core.ros.parameters import Parameter
 
 PARAMETERS = (
     Parameter("task", "", "The task file, of which only the robot is used."),

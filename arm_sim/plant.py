@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.integrators import advance
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
+from arm_core.model.integrators import advance
 
 LONGEST_SUBSTEP = 0.002
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from arm_cli import api
-from arm_io import install
+import arm_learning as al
+from arm_core.ros import install
 from benchmarks.common import median_seconds, print_table
 
 GOALS = {
@@ -41,7 +41,7 @@ def floor() -> float:
 
 def row(job: str, arm: str, words: list, call=None) -> tuple:
     """The command's time, and that of the API's `call`."""
-    whole = python("-m", "arm_cli", *words)
+    whole = python("-m", "arm_learning", *words)
     inside = f"{median_seconds(call, repeats=1):.2g}" if call else ""
     return job, arm, f"{whole:.2f}", f"{whole / floor():.1f}", inside
 
@@ -49,10 +49,10 @@ def row(job: str, arm: str, words: list, call=None) -> tuple:
 def noisy_recordings(task: Path, starts: np.ndarray, random: np.random.Generator) -> list[str]:
     files = [f"{task.stem}_{index}.csv" for index in range(len(starts))]
     for file, start in zip(files, starts, strict=True):
-        plan = api.plan(task, start, DURATION)
+        plan = al.plan(task, start, DURATION)
         for channel in (plan.motion.position, plan.motion.velocity, plan.motion.effort):
             channel += random.normal(0, 1e-4, channel.shape)
-        api.save(plan, file)
+        al.save(plan, file)
     return files
 
 
@@ -63,14 +63,14 @@ def arm_rows(robot: str):
     task.write_text(json.dumps({"robot": robot, "reference": {"goal": GOALS[robot]}, "cost": cost}))
     starts = goal + random.uniform(-0.3, 0.3, (10 * USUAL_MOTIONS, len(goal)))
     files = noisy_recordings(task, starts, random)
-    api.learn(task, files[:1])  # loads its modules
+    al.learn(task, files[:1])  # loads its modules
 
     def motion(command: str, seconds: int, name: str = "") -> list:
         start, out = ",".join(map(str, starts[0])), f"{robot}_{command}_{seconds}{name}.csv"
         return [command, task, f"--start={start}", "--duration", seconds, "--out", out]
 
     for seconds in (DURATION, 10 * DURATION):
-        call = partial(api.plan, task, starts[0], seconds)
+        call = partial(al.plan, task, starts[0], seconds)
         yield row(f"plan {seconds} s", robot, motion("plan", seconds), call)
 
     yield row("inspect", robot, ["inspect", files[0]])
@@ -80,13 +80,13 @@ def arm_rows(robot: str):
             f"learn {count} motions" + (f", {agents} agents" if agents else ""),
             robot,
             ["learn", task, *files[:count], *team, "--out", f"{robot}_learned"],
-            partial(api.learn, task, files[:count], agents=agents),
+            partial(al.learn, task, files[:count], agents=agents),
         )
 
     yield row("track 5 s, with training", robot, motion("track", 5, "_first"))
-    api.track(task, starts[0], 0.1)
+    al.track(task, starts[0], 0.1)
     for seconds in (5, 50):
-        call = partial(api.track, task, starts[0], seconds)
+        call = partial(al.track, task, starts[0], seconds)
         yield row(f"track {seconds} s", robot, motion("track", seconds), call)
 
 

@@ -9,14 +9,14 @@ from functools import cache
 
 import numpy as np
 
-from arm_cli.experiments import ioc
-from arm_io.task_file import make_task
-from arm_model.motion import Motion
+from arm_core.model.motion import Motion
+from arm_core.optimal.planner import plan
+from arm_core.task_file import make_task
+from arm_learning.experiments import ioc
 from benchmarks.common import print_table
 from ioc_agents.estimator import estimate
 from ioc_agents.graph import make_graph
 from ioc_agents.network import Network
-from ioc_agents.planning.planner import plan
 from ioc_agents.segments import make_segments
 
 TASK = make_task(ioc.TASK)

@@ -10,10 +10,10 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from arm_cli.experiments import ioc
-from arm_io import topics
-from arm_io.motion_csv import write_motion
-from arm_io.recording import read_motions
+from arm_core import topics
+from arm_core.recordings.motion_csv import write_motion
+from arm_core.recordings.recording import read_motions
+from arm_learning.experiments import ioc
 from benchmarks.common import print_table
 from benchmarks.consensus import TASK, error, noisy_motions
 from ioc_agents.estimator import estimate
@@ -25,7 +25,7 @@ def main(agents=50, hosted=10):
     import rclpy
     from arm_learning.msg import Estimate
 
-    from arm_io.ros import qos
+    from arm_core.ros import qos
 
     latest, processes = {}, []
     with ExitStack() as stack:

@@ -19,10 +19,10 @@ import numpy as np
 from adp_controller.controller import Controller
 from adp_controller.excitation import Excitation
 from adp_controller.paper.constants import INITIAL_GAIN
-from arm_cli.closed_loop import World, motion_cost, run_closed_loop
-from arm_cli.experiments import tracking
-from arm_model.motion import Motion
-from arm_model.references import Waypoints
+from arm_core.model.motion import Motion
+from arm_core.model.references import Waypoints
+from arm_learning.experiments import tracking
+from arm_learning.tracking import World, motion_cost, run_closed_loop
 from arm_sim.plant import Plant
 from benchmarks.common import print_table
 from benchmarks.control_peers import Mpc, optimal_motion

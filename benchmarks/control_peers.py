@@ -5,9 +5,9 @@ from time import process_time
 import crocoddyl
 import numpy as np
 
-from arm_model import batch
-from arm_model.motion import Motion
-from arm_model.task import Task
+from arm_core.model import batch
+from arm_core.model.motion import Motion
+from arm_core.model.task import Task
 
 NODE = 0.01
 

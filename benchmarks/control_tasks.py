@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from arm_cli.results.words import overall_error
-from arm_io.task_file import make_task
-from arm_model.motion import Motion
-from arm_model.task import Task
+from arm_core.model.motion import Motion
+from arm_core.model.task import Task
+from arm_core.task_file import make_task
+from arm_learning.results.words import overall_error
 from benchmarks import estimation_cases as cases
 
 COST = [

@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
-from arm_cli.results.words import overall_error
-from arm_io.task_file import make_task
+from arm_core.task_file import make_task
+from arm_learning.results.words import overall_error
 from benchmarks import estimation_baselines as baselines
 from benchmarks import estimation_cases as cases
 from benchmarks.common import print_table

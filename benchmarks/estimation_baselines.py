@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sparse
 from scipy.sparse.linalg import splu
 
+from arm_core.optimal.riccati import extremals
 from ioc_agents.constraint import eliminate_costates
-from ioc_agents.riccati import extremals
 
 
 def _linearise(task, segment, rows):

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from arm_io.task_file import make_task
-from arm_model.motion import Motion
-from arm_model.task import Task
+from arm_core.model.motion import Motion
+from arm_core.model.task import Task
+from arm_core.optimal.planner import plan
+from arm_core.task_file import make_task
 from ioc_agents.estimator import Estimate, estimate
-from ioc_agents.planning.planner import plan
 from ioc_agents.segments import make_segments
 
 TWO_LINK = {

@@ -5,9 +5,9 @@ import logging
 import numpy as np
 
 from adp_controller.controller import Controller
-from arm_cli.closed_loop import run_closed_loop
-from arm_cli.results.words import overall_error
-from arm_io.task_file import make_task
+from arm_core.task_file import make_task
+from arm_learning.results.words import overall_error
+from arm_learning.tracking import run_closed_loop
 from benchmarks import estimation_cases as cases
 from benchmarks.common import print_table
 

@@ -20,9 +20,9 @@ from std_msgs.msg import Float64MultiArray
 from adp_controller.nodes.controller import PRIORITY
 from adp_controller.nodes.driver_link import go_realtime
 from adp_controller.wire import CommandCodec
-from arm_io import topics
-from arm_io.ros import qos
-from arm_model.arm import Arm
+from arm_core import topics
+from arm_core.model.arm import Arm
+from arm_core.ros import qos
 from arm_sim.plant import Plant
 from benchmarks.common import print_table
 
@@ -130,7 +130,7 @@ def measure(robot, rate, peer):
         },
     }
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "arm_cli", "hardware", "--namespace", namespace]
+        command = [sys.executable, "-m", "arm_learning", "hardware", "--namespace", namespace]
         command += ["--activate", "--excitation", "100"]
         for name, content in files.items():
             Path(folder, f"{name}.yaml").write_text(json.dumps(content))

@@ -17,14 +17,14 @@ from rosbags import rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
-from arm_io.recording import read_motions
-from arm_io.source import JOINT_STATE
-from arm_io.task_file import make_task
-from arm_model import batch
-from arm_model.arm import Arm
-from arm_model.motion import Motion
-from arm_model.references import Sinusoid
-from arm_model.task import Task
+from arm_core.model import batch
+from arm_core.model.arm import Arm
+from arm_core.model.motion import Motion
+from arm_core.model.references import Sinusoid
+from arm_core.model.task import Task
+from arm_core.recordings.recording import read_motions
+from arm_core.recordings.source import JOINT_STATE
+from arm_core.task_file import make_task
 from benchmarks.common import print_table
 
 RATE = 1000

@@ -5,8 +5,8 @@ import casadi as ca
 import numpy as np
 from scipy.sparse.linalg import splu
 
-from arm_model.motion import Motion
-from arm_model.task import Task
+from arm_core.model.motion import Motion
+from arm_core.model.task import Task
 
 _AXES = {"X": [1, 0, 0], "Y": [0, 1, 0], "Z": [0, 0, 1]}
 

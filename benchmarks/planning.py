@@ -10,12 +10,12 @@ from typing import Any
 import crocoddyl
 import numpy as np
 
-from arm_cli import api
-from arm_model.motion import Motion
-from arm_model.task import Task
+import arm_learning as al
+from arm_core.model.motion import Motion
+from arm_core.model.task import Task
+from arm_core.optimal.steps import Horizon
 from benchmarks import control_peers, outside_solver
 from benchmarks.common import print_table
-from ioc_agents.steps import Horizon
 
 STEP = 0.01
 DURATIONS = (2, 6, 20, 60)
@@ -41,7 +41,7 @@ class Case:
         """Only what all three solvers can state: torque limits, and no friction."""
         weights = {"torque_error": 1, "position": self.position_weight, "velocity": 2}
         cost = [{"feature": name, "weight": weight} for name, weight in weights.items()]
-        task = api.make_task({"robot": self.robot, "reference": {"goal": self.goal}, "cost": cost})
+        task = al.make_task({"robot": self.robot, "reference": {"goal": self.goal}, "cost": cost})
         arm = task.arm
         arm.lower_limit[:], arm.upper_limit[:], arm.velocity_limit[:] = -np.inf, np.inf, np.inf
         arm.damping[:], arm.dry_friction[:], arm.has_friction = 0, 0, False
@@ -62,7 +62,7 @@ CASES = (
 
 def ours(task: Task, starts: np.ndarray, duration: float) -> tuple[list[Motion], float]:
     """Through the Python API, set-up included."""
-    return _timed(lambda: [api.plan(task, start, duration).motion for start in starts])
+    return _timed(lambda: [al.plan(task, start, duration).motion for start in starts])
 
 
 def box_fddp(task: Task, starts: np.ndarray, duration: float) -> tuple[list[Motion], float]:
@@ -136,9 +136,9 @@ def comparisons() -> Iterator[list[object]]:
 def scaling() -> Iterator[list[object]]:
     """The planner alone, with friction and all of the URDF's limits."""
     for case in (CASES[0], CASES[4]):
-        task = api.make_task(case.task().describe())
+        task = al.make_task(case.task().describe())
         start = np.add(case.goal, 0.3)
-        seconds = (_timed(partial(api.plan, task, start, d))[1] for d in DURATIONS)
+        seconds = (_timed(partial(al.plan, task, start, d))[1] for d in DURATIONS)
         yield [case.robot, *(f"{s:.2f}" for s in seconds)]
 
 

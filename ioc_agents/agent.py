@@ -6,8 +6,8 @@ from collections import Counter
 
 import numpy as np
 
-from arm_model import inputs
-from arm_model.task import Task
+from arm_core import inputs
+from arm_core.model.task import Task
 from ioc_agents.graph import Graph
 from ioc_agents.message import FORMAT, Drop, Message
 from ioc_agents.parameters import MEMORY

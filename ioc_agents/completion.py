@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from arm_model import batch
-from arm_model.arrays import Array
-from arm_model.noise import smooth
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.model import batch
+from arm_core.model.noise import smooth
+from arm_core.model.task import Task
 
 
 def complete(task: Task, measured: Array, step: float) -> Array:

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg.lapack import dgeqrf
 
-from arm_model.arrays import Array, Mask
-from arm_model.errors import InputError
-from arm_model.task import Task
+from arm_core.arrays import Array, Mask
+from arm_core.errors import InputError
+from arm_core.model.task import Task
+from arm_core.optimal.steps import Steps
 from ioc_agents.segments import Segment
-from ioc_agents.steps import Steps
 
 RANK_TOLERANCE = 1e-9
 

@@ -3,9 +3,9 @@
 from array import array
 
 import numpy as np
-from arm_learning import msg
 
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_learning import msg
 from ioc_agents.agent import Agent
 from ioc_agents.message import Content, Drop, Message
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from arm_model.errors import InputError, UnknownNameError
-from arm_model.inputs import read_bytes, within
+from arm_core.errors import InputError, UnknownNameError
+from arm_core.inputs import read_bytes, within
 
 MAX_AGENTS = 256
 

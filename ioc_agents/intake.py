@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from arm_io.tracking import Collector
-from arm_model.motion import Motion
-from arm_model.task import Task
+from arm_core.model.motion import Motion
+from arm_core.model.task import Task
+from arm_core.recordings.tracking import Collector
 from ioc_agents.agent import Agent
 from ioc_agents.segments import Segment, make_segments
 
@@ -20,7 +20,7 @@ _NUMBERS = (struct.Struct(">12xQ8xI"), struct.Struct("<12xQ8xI"))
 
 def share_recording(task: Task, pattern: str, agents: Sequence[Agent]) -> None:
     """Deal out the motions in a recording, or in those that match a pattern, in turn."""
-    from arm_io.recording import read_motions
+    from arm_core.recordings.recording import read_motions
 
     path = Path(pattern).expanduser()
     paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path)))) or [path]

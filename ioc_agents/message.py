@@ -6,7 +6,7 @@ from enum import Enum
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 
 FORMAT = 1
 HEADER_BYTES = 72  # of a serialised message with empty arrays

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from arm_io.progress import progress_bar
-from arm_model.arrays import Array
-from arm_model.motion import Motion
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.model.motion import Motion
+from arm_core.model.task import Task
+from arm_core.progress import progress_bar
 from ioc_agents.agent import Agent
 from ioc_agents.estimator import Estimate
 from ioc_agents.graph import Graph

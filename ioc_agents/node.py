@@ -7,19 +7,18 @@ from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
-from arm_learning import msg
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from rclpy.serialization import deserialize_message
 
-from arm_io import topics
-from arm_io.ros import process, qos
-from arm_io.ros.description import node_task
-from arm_io.ros.parameters import declare
-from arm_io.task_file import make_task
-from arm_model.errors import InputError
-from arm_model.inputs import parse_yaml, within
-from arm_model.task import Task
+from arm_core import topics
+from arm_core.errors import InputError
+from arm_core.inputs import parse_yaml, within
+from arm_core.model.task import Task
+from arm_core.ros import qos
+from arm_core.ros.node import declare, node_task, run
+from arm_core.task_file import make_task
+from arm_learning import msg
 from ioc_agents.agent import Agent
 from ioc_agents.conversion import from_consensus, to_consensus, to_estimate
 from ioc_agents.graph import make_graph
@@ -172,7 +171,7 @@ def _read_settings() -> tuple[SimpleNamespace, Task]:
 
 def main() -> int:
     """Run the agents until a signal."""
-    return process.run(make_nodes)
+    return run(make_nodes)
 
 
 if __name__ == "__main__":

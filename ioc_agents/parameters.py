@@ -1,6 +1,6 @@
 """The agent node's parameters."""
 
-from arm_io.parameters import Parameter
+from arm_core.ros.parameters import Parameter
 from ioc_agents.graph import MAX_AGENTS, SHAPES
 
 PROTOCOL_NAMES = ("gossip", "standby", "projection", "least_squares")

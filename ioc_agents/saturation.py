@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arm_model.arm import Arm
-from arm_model.arrays import Array, Mask
-from arm_model.motion import Motion
-from arm_model.noise import noise_level
+from arm_core.arrays import Array, Mask
+from arm_core.model.arm import Arm
+from arm_core.model.motion import Motion
+from arm_core.model.noise import noise_level
 
 _SIDES = np.array([-1.0, 1.0])
 _FLAT = 1e-6  # of the largest torque: what a solver's tolerance leaves of a flat plateau

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from arm_model.arrays import Array, Mask
-from arm_model.errors import InputError
-from arm_model.motion import Motion
-from arm_model.noise import noise_level
-from arm_model.references import Goal, Reference
-from arm_model.task import Task
+from arm_core.arrays import Array, Mask
+from arm_core.errors import InputError
+from arm_core.model.motion import Motion
+from arm_core.model.noise import noise_level
+from arm_core.model.references import Goal, Reference
+from arm_core.model.task import Task
+from arm_core.optimal.steps import Horizon
 from ioc_agents.completion import complete
 from ioc_agents.saturation import find_levels, measured_saturation, obeyed_limits
-from ioc_agents.steps import Horizon
 from ioc_agents.thinning import Thinning, choose_thinning, ramps
 
 LONGEST_SEGMENT = 10_000

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arm_model.arrays import Array
-from arm_model.motion import Motion
-from arm_model.noise import noise_level, smooth
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.model.motion import Motion
+from arm_core.model.noise import noise_level, smooth
+from arm_core.model.task import Task
 
 THINNED_STEP = 0.01
 _FEWEST_STEPS, _NOISY_STEPS, _CLEAN_STEPS = 50, 300, 2500

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from arm_learning.msg import Tracking
 from rclpy.node import Node
 
-from arm_io import topics
-from arm_io.ros import qos
-from arm_io.ros.polling import waiting_messages
+from arm_core import topics
+from arm_core.ros import qos
+from arm_core.ros.node import waiting_messages
 
 MOST_WAITING = 100_000  # over three minutes at 500 Hz
 POLL_INTERVAL = 0.05

@@ -1,8 +1,8 @@
 """Simulator, controller, agents and recorder, in a namespace of their own."""
 
-from arm_cli.system import arguments
-from arm_cli.system.description import demo_namespace, demo_nodes
-from arm_cli.system.launching import launch_description
+from arm_learning.system import arguments
+from arm_learning.system.demo import demo_namespace, demo_nodes
+from arm_learning.system.launching import launch_description
 
 
 def generate_launch_description():

@@ -1,8 +1,8 @@
 """Controller, guard, agents and recorder, on the topics of a driver that runs already."""
 
-from arm_cli.system import arguments
-from arm_cli.system.description import hardware_nodes
-from arm_cli.system.launching import launch_description
+from arm_learning.system import arguments
+from arm_learning.system.description import hardware_nodes
+from arm_learning.system.launching import launch_description
 
 
 def generate_launch_description():

@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from arm_cli.experiments import ioc
-from arm_io.task_file import make_task
-from arm_model.motion import Motion
-from ioc_agents.planning.planner import plan
+from arm_core.model.motion import Motion
+from arm_core.optimal.planner import plan
+from arm_core.task_file import make_task
+from arm_learning.experiments import ioc
 from ioc_agents.segments import make_segments
 
 CONTENT, WEIGHTS = ioc.TASK, ioc.WEIGHTS

@@ -6,8 +6,8 @@ import time
 
 from consensus_data import CONTENT, TASK
 
-from arm_io import topics
-from arm_io.motion_csv import write_motion
+from arm_core import topics
+from arm_core.recordings.motion_csv import write_motion
 
 
 class Agents:
@@ -16,7 +16,7 @@ class Agents:
     def __init__(self, probe, count, **common):
         from arm_learning.msg import Estimate
 
-        from arm_io.ros import qos
+        from arm_core.ros import qos
 
         self.probe, self.latest, self.killed = probe, {}, {}
         (probe.folder / "task.yaml").write_text(json.dumps(CONTENT))

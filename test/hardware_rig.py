@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from ros_tools import COMMAND, descendants
 
-from arm_model.urdf import BUILT_IN
+from arm_core.model.urdf import BUILT_IN
 
 DRIVER = Path(__file__).with_name("mujoco_driver.py")
 COST = [

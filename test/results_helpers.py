@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from arm_cli import api
-from arm_cli.main import main
+import arm_learning as al
+from arm_learning.cli.main import main
 
 UPRIGHT = [np.pi / 2, 0]
 PANDA_READY = [0, -0.3, 0, -2, 0, 1.8, 0.8]
@@ -46,7 +46,7 @@ def write_demonstrations(folder, content, starts=STARTS, duration=2.0):
     """Plans as CSV files."""
     paths = [folder / f"demo{index}.csv" for index in range(len(starts))]
     for path, start in zip(paths, starts, strict=True):
-        api.save(api.plan(api.make_task(content), start, duration), path)
+        al.save(al.plan(al.make_task(content), start, duration), path)
     return paths
 
 

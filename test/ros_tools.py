@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-COMMAND = [sys.executable, "-m", "arm_cli"]
+COMMAND = [sys.executable, "-m", "arm_learning"]
 
 
 def descendants(pid):
@@ -73,7 +73,7 @@ class Probe:
 
     def start_node(self, executable, script=None, **parameters):
         """Start one of the package's nodes, or a `script` that stands in for its executable."""
-        from arm_io import install
+        from arm_core.ros import install
 
         program = ["-c", script] if script else [install.executable(executable)]
         settings = [word for item in parameters.items() for word in ("-p", "{}:={}".format(*item))]

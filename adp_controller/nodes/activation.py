@@ -8,7 +8,7 @@ from rcl_interfaces.srv import GetParameters
 from rclpy.node import Node
 
 from adp_controller.profile import Profile
-from arm_io.source import JOINT_STATE
+from arm_core.recordings.source import JOINT_STATE
 
 GUARD = "guard"
 ANSWER_TIME = 2.0  # seconds after which a listener is taken to have no parameters to tell

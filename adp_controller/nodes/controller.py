@@ -20,11 +20,10 @@ from adp_controller.parameters import CONTROLLER_PARAMETERS
 from adp_controller.profile import load_profile, simulator_profile
 from adp_controller.safety.watch import BEAT
 from adp_controller.session import Session, choose_law
-from arm_io.ros import process, qos
-from arm_io.ros.description import node_task
-from arm_io.ros.parameters import declare
-from arm_model.errors import ArmLearningError, InputError
-from arm_model.inputs import within
+from arm_core.errors import ArmLearningError, InputError
+from arm_core.inputs import within
+from arm_core.ros import qos
+from arm_core.ros.node import Stoppable, declare, node_task, run
 
 # Not the node's logger, whose first call takes longer than the guard waits.
 logger = logging.getLogger(__name__)
@@ -37,7 +36,7 @@ EXIT_TIME = 4.0
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 
 
-class ControllerNode(LifecycleNode, process.Stoppable):
+class ControllerNode(LifecycleNode, Stoppable):
     """Configures itself at start. It tracks while active, and holds the arm ever after."""
 
     def __init__(self) -> None:
@@ -200,4 +199,4 @@ class ControllerNode(LifecycleNode, process.Stoppable):
 
 def main() -> int:
     """Run the controller."""
-    return process.run(lambda: [ControllerNode()], shared_memory=False)
+    return run(lambda: [ControllerNode()], shared_memory=False)

@@ -15,8 +15,8 @@ from adp_controller.profile import Profile
 from adp_controller.safety.supervisor import Supervisor
 from adp_controller.safety.watch import Stopwatch
 from adp_controller.wire import CommandCodec, StateReader
-from arm_io.ros import qos
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_core.ros import qos
 
 
 class DriverLink:

@@ -17,10 +17,9 @@ from adp_controller.parameters import GUARD_PARAMETERS
 from adp_controller.profile import load_profile
 from adp_controller.safety.supervisor import Supervisor
 from adp_controller.safety.watch import BEAT, STATUS_PERIOD, Watch
-from arm_io import topics
-from arm_io.ros import process, qos
-from arm_io.ros.description import node_task
-from arm_io.ros.parameters import declare
+from arm_core import topics
+from arm_core.ros import qos
+from arm_core.ros.node import Stoppable, declare, node_task, run
 
 PRIORITY = 47  # below the controller, whose answer to each state must not wait for ours
 # Seconds from a signal until it exits whatever happens, and the part of them for the handover.
@@ -28,7 +27,7 @@ EXIT_TIME, HANDOVER_TIME = 12.0, 5.0
 UNHELD = "guard: no handover took place, so the arm has only a constant torque now, and may sink"
 
 
-class GuardNode(Node, process.Stoppable):
+class GuardNode(Node, Stoppable):
     """Silent until a controller that was commanding falls silent. It is the last to exit."""
 
     def __init__(self) -> None:
@@ -122,4 +121,4 @@ class GuardNode(Node, process.Stoppable):
 
 def main() -> int:
     """Run the guard."""
-    return process.run(lambda: [GuardNode()], shared_memory=False)
+    return run(lambda: [GuardNode()], shared_memory=False)

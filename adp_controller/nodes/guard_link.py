@@ -9,9 +9,9 @@ from rclpy.node import Node
 
 from adp_controller.safety.supervisor import Supervisor
 from adp_controller.safety.watch import GUARD_TIMEOUT, Lease
-from arm_io import topics
-from arm_io.ros import qos
-from arm_model.arrays import Array
+from arm_core import topics
+from arm_core.arrays import Array
+from arm_core.ros import qos
 
 
 class GuardLink:

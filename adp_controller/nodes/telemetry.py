@@ -8,8 +8,8 @@ from adp_controller.nodes import diagnostics
 from adp_controller.nodes.driver_link import DriverLink
 from adp_controller.session import Session
 from adp_controller.wire import TrackingEncoder
-from arm_io import topics
-from arm_io.ros import qos
+from arm_core import topics
+from arm_core.ros import qos
 
 CRITIC_PERIOD = 0.1
 

@@ -11,8 +11,8 @@ from trajectory_msgs.msg import JointTrajectory
 
 from adp_controller.session import Session
 from adp_controller.trajectory import read_trajectory
-from arm_io import topics
-from arm_model.references import Reference
+from arm_core import topics
+from arm_core.model.references import Reference
 
 # Seconds that the control thread waits for the interpreter's lock, each time it needs it back.
 SWITCH_INTERVAL = 2e-5

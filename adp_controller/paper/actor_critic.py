@@ -8,8 +8,8 @@ import numpy as np
 from adp_controller.law import Target
 from adp_controller.paper import basis
 from adp_controller.paper import constants as c
-from arm_model.arm import Arm
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
 
 
 class Weights(NamedTuple):

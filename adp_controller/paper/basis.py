@@ -5,7 +5,7 @@ In order: ½e₁², ½e₂², e₁e₃, e₁e₄, e₂e₃, e₂e₄, ½e₁²e�
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 
 SIZE = 23
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 
 CRITIC_GAIN = 1.25  # η_c
 ACTOR_GAIN = 5.0  # η_a1

@@ -9,9 +9,9 @@ from adp_controller.law import Target
 from adp_controller.paper import basis
 from adp_controller.paper.actor_critic import Evaluation, Weights, evaluate, rates
 from adp_controller.paper.constants import PROBING_TIME, probe
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.references import Reference
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
+from arm_core.model.references import Reference
 
 
 class History(NamedTuple):

@@ -7,9 +7,9 @@ from adp_controller.paper.actor_critic import Weights, evaluate, sampled_update
 from adp_controller.paper.constants import PROBING_TIME, probe
 from adp_controller.rollout.design import Design
 from adp_controller.rollout.quadratic_cost import curvature
-from arm_model.arrays import Array
-from arm_model.errors import InputError
-from arm_model.references import Reference
+from arm_core.arrays import Array
+from arm_core.errors import InputError
+from arm_core.model.references import Reference
 
 # Signs of divergence. The paper's own run stays below half of each.
 LARGEST_WEIGHT = 2000.0

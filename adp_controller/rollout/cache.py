@@ -13,10 +13,10 @@ import numpy as np
 from adp_controller.rollout.network import Network
 from adp_controller.rollout.policy import Policy, Region
 from adp_controller.rollout.polynomial import Polynomial
-from arm_io.output import write_files
-from arm_model.arrays import Array
-from arm_model.errors import InputError
-from arm_model.references import Reference
+from arm_core.arrays import Array
+from arm_core.errors import InputError
+from arm_core.files import write_files
+from arm_core.model.references import Reference
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from adp_controller.rollout import riccati
 from adp_controller.rollout.policy import Policy, apply
 from adp_controller.rollout.riccati import transposed
 from adp_controller.rollout.simulation import Step
-from arm_model import batch
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_core.model import batch
 
 
 def improvements(policy: Policy, steps: list[Step], end: Array) -> Iterator[tuple[Array, Array]]:

@@ -5,7 +5,7 @@ A network's inputs are strongly correlated, and on them it leaves half of plain 
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 
 WARM_UP = 50
 DECAY = 0.1

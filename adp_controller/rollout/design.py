@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.cost import Cost
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
+from arm_core.model.cost import Cost
 
 
 @dataclass(frozen=True, eq=False)

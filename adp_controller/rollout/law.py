@@ -7,8 +7,8 @@ from adp_controller.law import CriticState, Target
 from adp_controller.rollout import jobs
 from adp_controller.rollout.policy import NEGLIGIBLE, Policy, Region, far_inputs, nearness
 from adp_controller.rollout.schedule import schedule_job, window
-from arm_model.arrays import Array
-from arm_model.references import Reference
+from arm_core.arrays import Array
+from arm_core.model.references import Reference
 
 # Schedules that are made between ticks: their seconds, knot spacing, and knots in a slice.
 WINDOW, WINDOW_SPACING, SLICE = 6.0, 0.064, 4

@@ -3,8 +3,8 @@
 import numpy as np
 
 from adp_controller.rollout.schedule import Schedule
-from arm_model.arrays import Array
-from arm_model.references import Reference
+from arm_core.arrays import Array
+from arm_core.model.references import Reference
 
 MOST_MODES = 14
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adp_controller.rollout.descent import Descent
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 
 BATCH = 256
 LEARNING_RATE = 3e-3

@@ -21,8 +21,8 @@ from adp_controller.rollout.polynomial import Polynomial, blocks
 from adp_controller.rollout.sampling import FEW_JOINTS
 from adp_controller.rollout.schedule import Schedule
 from adp_controller.rollout.spring import Spring
-from arm_model import batch
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_core.model import batch
 
 NEAR = 0.2  # the root mean square error, as a share of the working range, at which g = 1/e
 NEGLIGIBLE = 1e-6  # a share g or 1 − g whose terms are not worked out

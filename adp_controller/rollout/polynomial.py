@@ -10,7 +10,7 @@ import scipy.linalg
 from numpy.typing import NDArray
 from scipy.linalg.blas import ssyrk
 
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 
 MOST_WEIGHTS = 700  # for each joint
 RIDGE = 1e-5

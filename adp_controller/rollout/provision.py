@@ -15,7 +15,7 @@ from adp_controller.rollout.sampling import working_range
 from adp_controller.rollout.schedule import whole_schedule
 from adp_controller.rollout.training import ROUNDS, train
 from adp_controller.rollout.validation import validate
-from arm_model.references import Reference
+from arm_core.model.references import Reference
 
 logger = logging.getLogger(__name__)
 

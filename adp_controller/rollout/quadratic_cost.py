@@ -5,8 +5,8 @@ import numpy as np
 from adp_controller.law import Target
 from adp_controller.rollout.design import Design
 from adp_controller.rollout.jobs import Job
-from arm_model.arrays import Array
-from arm_model.features import Points
+from arm_core.arrays import Array
+from arm_core.model.features import Points
 
 # The speeds, in rad/s, of a direction whose position, or whose torque, the cost leaves free.
 FREE_POSITION_BANDWIDTH = 2.0

@@ -10,8 +10,8 @@ from adp_controller.rollout.design import Design
 from adp_controller.rollout.policy import Policy
 from adp_controller.rollout.sampling import FEW_JOINTS
 from adp_controller.rollout.schedule import Schedule, whole_schedule
-from arm_model.arm import Arm
-from arm_model.references import Reference
+from arm_core.model.arm import Arm
+from arm_core.model.references import Reference
 
 STEPS = 60
 # The longest tick in seconds, and the most steps.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adp_controller.rollout.jobs import Job
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 
 
 def transposed(matrices: Array) -> Array:

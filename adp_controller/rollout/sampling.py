@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from adp_controller.rollout.schedule import Knots
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.references import Reference
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
+from arm_core.model.references import Reference
 
 # Training and validation reach this multiple of the working range.
 WIDEST = 1.25

@@ -11,9 +11,9 @@ from adp_controller.rollout import riccati
 from adp_controller.rollout.design import Design
 from adp_controller.rollout.jobs import Job, finish
 from adp_controller.rollout.quadratic_cost import quadratic_cost
-from arm_model import batch
-from arm_model.arrays import Array
-from arm_model.references import LONGEST_PERIOD, Reference
+from arm_core.arrays import Array
+from arm_core.model import batch
+from arm_core.model.references import LONGEST_PERIOD, Reference
 
 KNOT_SPACING = 0.016
 LOOKAHEAD = 2.0

@@ -8,10 +8,10 @@ import numpy as np
 from adp_controller.law import Target, targets
 from adp_controller.rollout.policy import Decision, Policy, apply
 from adp_controller.rollout.sampling import Starts
-from arm_model import batch
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.references import Reference
+from arm_core.arrays import Array
+from arm_core.model import batch
+from arm_core.model.arm import Arm
+from arm_core.model.references import Reference
 
 RUNAWAY = 50.0
 _BLOCK = 50

@@ -10,7 +10,7 @@ import numpy as np
 
 from adp_controller.rollout.riccati import transposed
 from adp_controller.rollout.schedule import Schedule
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 
 # The damper is not fitted to the tick as the optimal gain is, so it is softened by these
 # seconds more. They are the same in a rehearsal, so that the trained terms carry over.

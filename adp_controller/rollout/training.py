@@ -13,7 +13,7 @@ from adp_controller.rollout.polynomial import Polynomial, fit_polynomial
 from adp_controller.rollout.rehearsal import Rehearsal
 from adp_controller.rollout.sampling import FEW_JOINTS, WIDEST, draw_starts
 from adp_controller.rollout.simulation import simulate, value
-from arm_model.arrays import Array, Mask
+from arm_core.arrays import Array, Mask
 
 # Each round's largest start, as a share of the working range.
 NEAR_RADII = (0.06, 0.18)

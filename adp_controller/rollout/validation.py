@@ -9,8 +9,8 @@ from adp_controller.rollout.policy import Policy, Region
 from adp_controller.rollout.rehearsal import Rehearsal, integrable
 from adp_controller.rollout.sampling import WIDEST, Starts, draw_starts
 from adp_controller.rollout.simulation import simulate, value
-from arm_model.arrays import Array
-from arm_model.references import Reference
+from arm_core.arrays import Array
+from arm_core.model.references import Reference
 
 STARTS = 400
 SETTLED = 0.02  # the share of a start's cost that may be left at the end

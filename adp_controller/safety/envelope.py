@@ -4,9 +4,9 @@ import numpy as np
 
 from adp_controller.safety.limits import Limits
 from adp_controller.safety.stop import braking_time
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.limits import Bounds
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
+from arm_core.model.limits import Bounds
 
 SPEED_SHARE = 0.9
 # Seconds from a state to the first effect of braking.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from adp_controller.profile import Profile
-from arm_model.arm import Arm
-from arm_model.arrays import Array
-from arm_model.errors import InputError
+from arm_core.arrays import Array
+from arm_core.errors import InputError
+from arm_core.model.arm import Arm
 
 POSITION_MARGIN = 0.05
 

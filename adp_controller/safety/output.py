@@ -6,8 +6,8 @@ import numpy as np
 
 from adp_controller.limiter import clamp
 from adp_controller.safety.limits import Limits
-from arm_model.arm import Arm
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
 
 
 class CommandLimiter:

@@ -5,8 +5,8 @@ from collections import deque
 
 import numpy as np
 
-from arm_model.arm import Arm
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
 
 # A change of position, in rad or m, beyond what the velocity explains.
 JUMP = 0.03

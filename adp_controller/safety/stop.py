@@ -3,8 +3,8 @@
 import numpy as np
 
 from adp_controller.safety.limits import Limits
-from arm_model.arm import Arm
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
 
 SHORTEST_BRAKING, SETTLING_TIME = 0.1, 0.2
 # Gains per unit of inertia, so that they suit a heavy shoulder and a light wrist alike. The loop

@@ -10,8 +10,8 @@ from adp_controller.safety.limits import Limits
 from adp_controller.safety.output import CommandLimiter
 from adp_controller.safety.states import StateMonitor
 from adp_controller.safety.stop import DampedStop
-from arm_model.arm import Arm
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_core.model.arm import Arm
 
 STATE_TIMEOUT = 0.05
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arm_io.progress import progress_bar
-from arm_model.task import Task
+from arm_core.model.task import Task
+from arm_core.progress import progress_bar
 from ioc_agents.estimator.combine import combine
 from ioc_agents.estimator.local import LocalFit
 from ioc_agents.estimator.result import Estimate

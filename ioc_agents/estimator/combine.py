@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from arm_model.arrays import Array, Mask
-from arm_model.motion import CHANNELS
-from arm_model.task import Task
+from arm_core.arrays import Array, Mask
+from arm_core.model.motion import CHANNELS
+from arm_core.model.task import Task
 from ioc_agents.constraint import stacked_rank
 from ioc_agents.estimator.misfit import misfits, outliers, surely_off, voters
 from ioc_agents.estimator.result import (

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from arm_model.arrays import Array
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.model.task import Task
+from arm_core.optimal.riccati import extremals
+from arm_core.optimal.steps import Steps
 from ioc_agents.estimator.goal import GoalGuess
 from ioc_agents.estimator.noise import Channels
 from ioc_agents.estimator.regression import Regression, regress
-from ioc_agents.riccati import extremals
 from ioc_agents.segments import Segment
-from ioc_agents.steps import Steps
 
 _MOST_STEPS = 4
 _GOAL_SHIFT = 1e-5

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from arm_model.arrays import Array, Mask
+from arm_core.arrays import Array, Mask
+from arm_core.optimal.steps import Steps
 from ioc_agents.constraint import eliminate_costates, triangular_factor
-from ioc_agents.steps import Steps
 
 _CLEARLY_BETTER = 3.0
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from arm_model import batch
-from arm_model.arrays import Array
-from arm_model.motion import Motion
-from arm_model.references import Goal
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.model import batch
+from arm_core.model.motion import Motion
+from arm_core.model.references import Goal
+from arm_core.model.task import Task
 from ioc_agents.constraint import eliminate_costates, feature_scales, independent_rows
 from ioc_agents.estimator.extremal import FittedExtremal
 from ioc_agents.estimator.goal import GoalGuess

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arm_model.arrays import Array, Mask
+from arm_core.arrays import Array, Mask
 from ioc_agents.estimator.summary import Kind, Summaries
 
 _CHANCE, _CERTAINTY = 1.3, 3.5  # standard deviations

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arm_model.arrays import Array, Mask
+from arm_core.arrays import Array, Mask
 
 _BLOCK = 4
 _UPDATES = 2

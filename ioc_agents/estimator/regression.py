@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dgeqrt, dtrtri
 
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 from ioc_agents.estimator.noise import Channels, Residuals
 
 _RIDGE = 1e-7  # keeps boundary values that have no effect at all in place

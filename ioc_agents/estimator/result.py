@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from arm_model.arrays import Array
-from arm_model.motion import Motion
+from arm_core.arrays import Array
+from arm_core.model.motion import Motion
 
 IDENTIFIED, UNIDENTIFIABLE, POOR_FIT = "identified", "unidentifiable", "poor_fit"
 

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from arm_model.arrays import Array
-from arm_model.coupling import weight_groups
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.model.coupling import weight_groups
+from arm_core.model.task import Task
 from ioc_agents.constraint import triangular_factor
 from ioc_agents.estimator.misfit import misfits, systematic_squares
 from ioc_agents.estimator.summary import Kind, Summaries, unpack_factors

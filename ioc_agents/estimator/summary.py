@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arm_model.arrays import Array
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.model.task import Task
 
 # Structured arrays with the fields of `layout`.
 Summaries = NDArray[Any]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arm_model.arrays import Array, Mask
+from arm_core.arrays import Array, Mask
 from ioc_agents.estimator.misfit import WORST_MISFIT
 from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE
 from ioc_agents.estimator.stack import Stack

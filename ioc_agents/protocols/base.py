@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from arm_model.motion import Motion
-from arm_model.task import Task
+from arm_core.model.motion import Motion
+from arm_core.model.task import Task
 from ioc_agents.estimator import Estimate, estimate
 from ioc_agents.graph import Graph
 from ioc_agents.message import Content, Drop

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arm_model.motion import Motion
-from arm_model.task import Task
+from arm_core.model.motion import Motion
+from arm_core.model.task import Task
 from ioc_agents.estimator import MAX_PASSES, Estimate, LocalFit, combine, row_width
 from ioc_agents.graph import Graph
 from ioc_agents.message import Content, Drop

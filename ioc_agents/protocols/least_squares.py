@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 from ioc_agents.protocols.linear import LinearProtocol
 
 GAIN = 1000.0  # c, for segments whose R has a norm of 1

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 from ioc_agents.message import Content, Drop
 
 HEADER = 5  # key, version, owner, recorded, size

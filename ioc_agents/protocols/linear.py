@@ -10,8 +10,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from arm_model.arrays import Array
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.model.task import Task
 from ioc_agents.constraint import constraint
 from ioc_agents.estimator import Estimate, LocalFit
 from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from arm_io.tracking import LoggedReference
-from arm_model.arrays import Array
+from arm_core.arrays import Array
+from arm_core.recordings.tracking import LoggedReference
 from ioc_agents.segments import Segment
 
 _NAN, _INFINITY = 1e300, 2e300  # stand-ins, since a message must be finite

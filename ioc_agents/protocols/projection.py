@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arm_model.arrays import Array
+from arm_core.arrays import Array
 from ioc_agents.protocols.linear import LinearProtocol
 
 

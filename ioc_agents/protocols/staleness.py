@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from arm_model.arrays import Array
-from arm_model.task import Task
+from arm_core.arrays import Array
+from arm_core.model.task import Task
 from ioc_agents.estimator import Estimate
 from ioc_agents.estimator.result import POOR_FIT
 from ioc_agents.estimator.summary import Kind, read_rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from arm_model.task import Task
+from arm_core.model.task import Task
 from ioc_agents.estimator import LocalFit
 from ioc_agents.graph import Graph
 from ioc_agents.message import Content

@@ -18,7 +18,7 @@ from consensus_data import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from arm_io.task_file import make_task
+from arm_core.task_file import make_task
 from ioc_agents.agent import Agent
 from ioc_agents.estimator import estimate
 from ioc_agents.graph import SHAPES, connect, make_graph

@@ -2,7 +2,7 @@
 
 import pytest
 
-from arm_model.errors import InputError
+from arm_core.errors import InputError
 from ioc_agents.graph import MAX_AGENTS, make_graph
 
 

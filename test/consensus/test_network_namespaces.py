@@ -21,8 +21,8 @@ pytestmark = pytest.mark.ros
 WATCHER = """
 import json, sys, rclpy
 from arm_learning.msg import Estimate
-from arm_io import topics
-from arm_io.ros import qos
+from arm_core import topics
+from arm_core.ros import qos
 
 namespace, near, far = sys.argv[1:]
 rclpy.init()

@@ -9,13 +9,13 @@ import pytest
 from consensus_data import CONTENT, TASK, WEIGHTS, motions, worst_error
 from consensus_nodes import Agents, tracking_messages
 
-from arm_cli.experiments import ioc
-from arm_io import topics
-from arm_model.motion import Motion
+from arm_core import topics
+from arm_core.model.motion import Motion
+from arm_core.optimal.planner import plan
+from arm_learning.experiments import ioc
 from ioc_agents.agent import Agent
 from ioc_agents.estimator import estimate
 from ioc_agents.graph import make_graph
-from ioc_agents.planning.planner import plan
 from ioc_agents.segments import make_segments
 
 pytestmark = pytest.mark.ros
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.ros
 def tracking_publisher(probe, subscribers):
     from arm_learning.msg import Tracking
 
-    from arm_io.ros import qos
+    from arm_core.ros import qos
 
     publisher = probe.node.create_publisher(Tracking, topics.TRACKING, qos.LOSSLESS)
     probe.until(lambda: publisher.get_subscription_count() == subscribers)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from consensus_data import TASK, WEIGHTS, finish, segments, short_segments, worst_error
 
-from arm_cli.experiments import ioc
-from arm_io.recording import read_motions
-from arm_io.task_file import load_task
+from arm_core.recordings.recording import read_motions
+from arm_core.task_file import load_task
+from arm_learning.experiments import ioc
 from ioc_agents.constraint import constraint
 from ioc_agents.graph import make_graph
 from ioc_agents.message import Content, Drop

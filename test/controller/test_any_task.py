@@ -5,12 +5,12 @@ import pytest
 from control_helpers import SLIDER, errors, on_reference, rms
 
 from adp_controller.controller import Controller
-from arm_cli.closed_loop import World, run_closed_loop
-from arm_io.motion_csv import write_motion
-from arm_io.task_file import make_task
-from arm_model.arm import Arm
-from arm_model.errors import InputError
-from arm_model.motion import Motion
+from arm_core.errors import InputError
+from arm_core.model.arm import Arm
+from arm_core.model.motion import Motion
+from arm_core.recordings.motion_csv import write_motion
+from arm_core.task_file import make_task
+from arm_learning.tracking import World, run_closed_loop
 from benchmarks.control_tasks import COST, tracking_task
 
 pytestmark = pytest.mark.usefixtures("brief_training")

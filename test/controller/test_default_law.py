@@ -12,7 +12,7 @@ from adp_controller.law import targets
 from adp_controller.rollout.rehearsal import Rehearsal
 from adp_controller.rollout.sampling import Starts
 from adp_controller.rollout.simulation import simulate
-from arm_cli.closed_loop import World, motion_cost, run_closed_loop
+from arm_learning.tracking import World, motion_cost, run_closed_loop
 from benchmarks.control_tasks import large_starts, recovery_errors, tracking_task
 
 TASK = tracking_task("two_link")

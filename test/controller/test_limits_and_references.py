@@ -13,9 +13,9 @@ from adp_controller.controller import Controller
 from adp_controller.excitation import Excitation
 from adp_controller.limiter import TorqueLimiter
 from adp_controller.rollout import schedule
-from arm_cli.closed_loop import run_closed_loop
-from arm_io.task_file import make_task
-from arm_model.references import Sinusoid, Waypoints
+from arm_core.model.references import Sinusoid, Waypoints
+from arm_core.task_file import make_task
+from arm_learning.tracking import run_closed_loop
 from arm_sim.plant import Plant
 from benchmarks.control_tasks import COST, tracking_task
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from adp_controller.controller import Controller
 from adp_controller.paper import basis, constants
 from adp_controller.paper.actor_critic import Evaluation, Weights, sampled_update
-from arm_cli.closed_loop import run_closed_loop
-from arm_cli.experiments.tracking import START
-from arm_cli.main import main
-from arm_model.errors import InputError
+from arm_core.errors import InputError
+from arm_learning.cli.main import main
+from arm_learning.experiments.tracking import START
+from arm_learning.tracking import run_closed_loop
 from benchmarks.control_tasks import tracking_task
 
 OPTIMUM = 75.42

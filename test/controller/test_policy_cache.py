@@ -9,7 +9,7 @@ from control_helpers import SLIDER
 from adp_controller.controller import Controller
 from adp_controller.rollout import provision
 from adp_controller.rollout.network import Network
-from arm_io.task_file import make_task
+from arm_core.task_file import make_task
 from benchmarks.control_tasks import COST, tracking_task
 
 CONTENT = {"robot": "robot_description", "reference": {"goal": [0.3]}, "cost": COST}

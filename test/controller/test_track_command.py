@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from arm_cli.main import main
-from arm_io.task_file import load_task
+from arm_core.task_file import load_task
+from arm_learning.cli.main import main
 from arm_sim.plant import Plant
 
 DEMO = Path(__file__).parents[2] / "config" / "demo.yaml"

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from arm_io.task_file import load_task
+from arm_core.task_file import load_task
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -42,7 +42,7 @@ def test_the_examples_run(page, tmp_path):
                 assert load_task(tmp_path / name).cost.names
         elif kind in scripts:
             scripts[kind] += text
-    command = f'arm-learning() {{ "{sys.executable}" -m arm_cli "$@"; }}\n'
+    command = f'arm-learning() {{ "{sys.executable}" -m arm_learning "$@"; }}\n'
     for program in (
         ["bash", "-ec", command + scripts["sh"]],
         [sys.executable, "-c", scripts["python"]],
@@ -56,8 +56,6 @@ def test_links_and_paths_lead_somewhere(page):
     text = page.read_text()
     for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / link).exists(), link
-    packages = (
-        "arm_model|arm_io|arm_sim|arm_cli|adp_controller|ioc_agents|benchmarks|test|config|msg"
-    )
+    packages = "arm_core|arm_sim|arm_learning|adp_controller|ioc_agents|benchmarks|test|config|msg"
     for path in re.findall(rf"`((?:{packages})/[\w/]+(?:\.\w+|/))`", text):
         assert (ROOT / path).exists(), path

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from arm_cli.main import main
+from arm_learning.cli.main import main
 
 TASK = {
     "robot": "two_link",

@@ -9,10 +9,10 @@ import pytest
 
 from adp_controller.parameters import CONTROLLER_PARAMETERS
 from adp_controller.profile import Profile
-from arm_cli.main import COMMANDS, build_parser
-from arm_cli.system.parameters import CONSOLE_PARAMETERS, MONITOR_PARAMETERS
-from arm_io.recorder import parameters as recorder_parameters
-from arm_model.task import KEYS
+from arm_core.model.task import KEYS
+from arm_core.recorder import parameters as recorder_parameters
+from arm_learning.cli.main import COMMANDS, build_parser
+from arm_learning.system.parameters import CONSOLE_PARAMETERS, MONITOR_PARAMETERS
 from arm_sim import parameters as simulator
 from ioc_agents import parameters as agents
 
@@ -42,7 +42,7 @@ def test_each_nodes_table_is_its_declaration(node):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_option_is_described(command):
-    section = (DOCS / "commands.md").read_text().split(f"## {command}\n")[1].split("\n## ")[0]
+    section = (DOCS / "commands" / f"{command}.md").read_text()
     parser = build_parser()._subparsers._group_actions[0].choices[command]
     options = {option for action in parser._actions for option in action.option_strings}
     assert [option for option in options - {"-h", "--help"} if option not in section] == []
@@ -54,6 +54,6 @@ def test_each_key_is_described():
 
 
 def test_help_loads_neither_numpy_nor_ros():
-    code = "import sys, arm_cli.main as m; m.build_parser();"
+    code = "import sys, arm_learning.cli.main as m; m.build_parser();"
     code += "print({'numpy', 'rclpy'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from arm_io.task_file import make_task
-from arm_model import batch
-from arm_model.errors import InputError
-from arm_model.integrators import INTEGRATORS, advance
-from ioc_agents.steps import Horizon
+from arm_core.errors import InputError
+from arm_core.model import batch
+from arm_core.model.integrators import INTEGRATORS, advance
+from arm_core.optimal.steps import Horizon
+from arm_core.task_file import make_task
 
 JOINT_FEATURES = ("torque", "torque_error", "position", "velocity", "acceleration", "power")
 ARMS = {

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from arm_cli import api
-from arm_cli.main import main
-from arm_model.arm import Arm
-from arm_model.coupling import coupled_joints
+import arm_learning as al
+from arm_core.model.arm import Arm
+from arm_core.model.coupling import coupled_joints
+from arm_learning.cli.main import main
 from benchmarks.estimation_cases import covered, learn, observe, truth
 
 LINK = """<link name="{0}"><inertial><origin xyz="{2} 0 0"/><mass value="{1}"/>
@@ -31,8 +31,8 @@ def scara(folder, tilt=0.0, shared=False):
         {"feature": "position", "weight": [400, 200, 500]},
         {"feature": "velocity", "weight": [6, 3, 20]},
     ]
-    task = api.make_task({"robot": str(urdf), "reference": {"goal": [0.5, 1, 0.08]}, "cost": cost})
-    return task, [api.plan(task, start, 1.5).motion for start in STARTS]
+    task = al.make_task({"robot": str(urdf), "reference": {"goal": [0.5, 1, 0.08]}, "cost": cost})
+    return task, [al.plan(task, start, 1.5).motion for start in STARTS]
 
 
 @pytest.mark.parametrize("robot", ["two_link", "two_link_horizontal", "ur5", "panda"])
@@ -44,7 +44,7 @@ def test_the_joints_of_usual_arms_all_affect_each_other(robot):
 @pytest.mark.parametrize("agents", [None, 2])
 def test_a_quill_s_weights_cannot_be_compared_with_the_others(tmp_path, noise, agents):
     task, motions = scara(tmp_path, tilt=np.pi - 3.1416)
-    result = api.learn(task, observe(motions, 0, noise), agents=agents)
+    result = al.learn(task, observe(motions, 0, noise), agents=agents)
     assert result.status == "unidentifiable"
     assert "position/quill" in result.estimate.reason and "shared" in result.estimate.reason
     assert result.intervals["position/quill"] == [0, np.inf]
@@ -65,10 +65,10 @@ def test_a_quill_that_hardly_couples_gets_no_wrong_weights(tmp_path, tilt, noise
 def test_the_starter_task_shares_the_torque_weight_which_identifies_the_rest(tmp_path):
     task, motions = scara(tmp_path, shared=True)
     shown, starter = tmp_path / "shown.csv", tmp_path / "task.yaml"
-    api.save(api.plan(task, STARTS[0], 1.5), shown)
+    al.save(al.plan(task, STARTS[0], 1.5), shown)
     options = ["--write-task", str(starter), "--robot", str(tmp_path / "scara.urdf")]
     assert main(["inspect", str(shown), *options]) == 0
-    assert api.load_task(starter).cost.names == task.cost.names
+    assert al.load_task(starter).cost.names == task.cost.names
     result = learn(task, motions)
     assert result.status == "identified"
     assert result.weights == pytest.approx(truth(task), rel=1e-6)

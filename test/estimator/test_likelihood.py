@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from arm_cli.results.words import overall_error
-from arm_io.task_file import load_task, make_task
-from arm_model.features import FEATURES, Feature
-from arm_model.integrators import INTEGRATORS
-from arm_model.motion import Motion
+from arm_core.model.features import FEATURES, Feature
+from arm_core.model.integrators import INTEGRATORS
+from arm_core.model.motion import Motion
+from arm_core.task_file import load_task, make_task
+from arm_learning.results.words import overall_error
 from benchmarks import estimation_baselines as baselines
 from benchmarks import estimation_cases as cases
 from benchmarks.estimation_cases import covered, learn, observe, truth, two_link

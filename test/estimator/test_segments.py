@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arm_model.errors import InputError
-from arm_model.motion import Motion
+from arm_core.errors import InputError
+from arm_core.model.motion import Motion
+from arm_core.optimal.steps import Horizon
 from arm_sim.plant import Plant
 from benchmarks.estimation_cases import covered, learn, observe, truth, two_link
 from ioc_agents.segments import MAX_STEPS, make_segments
-from ioc_agents.steps import Horizon
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from adp_controller.controller import Controller
-from arm_cli.results.words import overall_error
-from arm_model.arm import Arm
-from arm_model.integrators import INTEGRATORS, advance
-from arm_model.motion import Motion
+from arm_core.model.arm import Arm
+from arm_core.model.integrators import INTEGRATORS, advance
+from arm_core.model.motion import Motion
+from arm_learning.results.words import overall_error
 from benchmarks import estimation_cases as cases
 from benchmarks.estimation_cases import covered, learn, observe, truth, two_link
 from benchmarks.estimation_controller import returns, tracking_task

@@ -11,7 +11,7 @@ import pytest
 from hardware_rig import REAL_TIME, TWO_LINK, Rig
 from ros_tools import alive, descendants
 
-from arm_model.urdf import BUILT_IN
+from arm_core.model.urdf import BUILT_IN
 
 pytestmark = REAL_TIME
 pytest.importorskip("mujoco")

@@ -7,9 +7,9 @@ import pytest
 
 from adp_controller.profile import load_profile, parse_profile
 from adp_controller.safety.limits import Limits
-from arm_model.arm import Arm
-from arm_model.errors import InputError
-from arm_model.inputs import parse_yaml
+from arm_core.errors import InputError
+from arm_core.inputs import parse_yaml
+from arm_core.model.arm import Arm
 
 CONFIG = Path(__file__).parents[2] / "config"
 GOOD = {

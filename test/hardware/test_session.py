@@ -7,7 +7,7 @@ from hardware_rig import COST, TWO_LINK
 from adp_controller.excitation import Excitation
 from adp_controller.profile import parse_profile
 from adp_controller.session import Session
-from arm_io.task_file import make_task
+from arm_core.task_file import make_task
 from arm_sim.plant import Plant
 
 PROFILE = {"joints": TWO_LINK["joints"], "rate": 500, "adds_gravity": False, "effort": "torque"}

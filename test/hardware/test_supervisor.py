@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from adp_controller.profile import parse_profile
 from adp_controller.safety.supervisor import Supervisor
-from arm_model.arm import Arm
+from arm_core.model.arm import Arm
 from arm_sim.plant import Plant
 
 POSES = {

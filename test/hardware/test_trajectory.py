@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from adp_controller.trajectory import read_trajectory
-from arm_model.arm import Arm
-from arm_model.errors import InputError
+from arm_core.errors import InputError
+from arm_core.model.arm import Arm
 
 serialization = pytest.importorskip("rclpy.serialization")
 pytestmark = pytest.mark.ros

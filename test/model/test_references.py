@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arm_model.arm import Arm
-from arm_model.errors import InputError
-from arm_model.limits import check_reference
-from arm_model.references import Goal, Sinusoid, Waypoints
+from arm_core.errors import InputError
+from arm_core.model.arm import Arm
+from arm_core.model.limits import check_reference
+from arm_core.model.references import Goal, Sinusoid, Waypoints
 
 
 @st.composite

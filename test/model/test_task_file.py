@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arm_io.output import write_files
-from arm_io.task_file import load_task, make_task, task_text
-from arm_model.errors import InputError
-from arm_model.urdf import BUILT_IN
+from arm_core.errors import InputError
+from arm_core.files import write_files
+from arm_core.model.urdf import BUILT_IN
+from arm_core.task_file import load_task, make_task, task_text
 
 CLEAN = """\
 robot: two_link

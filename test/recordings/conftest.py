@@ -5,7 +5,7 @@ import itertools
 import pytest
 from sample_recordings import csv_text, make_sample_task, settle, write_bag
 
-from arm_io.recording import read_recordings
+from arm_core.recordings.recording import read_recordings
 
 
 @pytest.fixture(scope="session")

@@ -27,15 +27,16 @@ from sample_recordings import (
     write_bag,
 )
 
-from arm_cli.main import main
-from arm_io import joint_log, progress
-from arm_io.bags import layout, mcap_file
-from arm_io.bags.messages import read_streams
-from arm_io.bags.storage import Block
-from arm_io.notes import Notes
-from arm_io.opening import open_recording
-from arm_io.recording import read_motions, read_recordings
-from arm_model.errors import InputError
+from arm_core import progress
+from arm_core.errors import InputError
+from arm_core.recordings import joint_log
+from arm_core.recordings.bags import layout, mcap_file
+from arm_core.recordings.bags.messages import read_streams
+from arm_core.recordings.bags.storage import Block
+from arm_core.recordings.notes import Notes
+from arm_core.recordings.opening import open_recording
+from arm_core.recordings.recording import read_motions, read_recordings
+from arm_learning.cli.main import main
 from benchmarks import loading
 
 FORMS = [

@@ -17,10 +17,10 @@ from sample_recordings import (
     settle,
 )
 
-from arm_io.task_file import make_task
-from arm_model import batch
-from arm_model.errors import InputError
-from arm_model.motion import Motion
+from arm_core.errors import InputError
+from arm_core.model import batch
+from arm_core.model.motion import Motion
+from arm_core.task_file import make_task
 
 UR5_GOAL = [0.3, -1.2, 1.0, -0.5, 0.4, 0.2]
 

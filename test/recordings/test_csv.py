@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sample_recordings import EPOCH, assert_same, csv_text, rows_of
 
-from arm_io.motion_csv import write_motion
-from arm_io.notes import Notes
-from arm_io.opening import open_recording
-from arm_io.overwriting import refuse_to_overwrite_recording
-from arm_io.recording import read_recordings
-from arm_io.task_file import load_task
-from arm_model.errors import InputError
-from arm_model.motion import Motion
+from arm_core.errors import InputError
+from arm_core.files import refuse_to_overwrite_recording
+from arm_core.model.motion import Motion
+from arm_core.recordings.motion_csv import write_motion
+from arm_core.recordings.notes import Notes
+from arm_core.recordings.opening import open_recording
+from arm_core.recordings.recording import read_recordings
+from arm_core.task_file import load_task
 
 
 def header(text, change):

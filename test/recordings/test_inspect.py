@@ -14,12 +14,12 @@ from sample_recordings import (
     write_bag,
 )
 
-from arm_cli.main import main
-from arm_io.recording import read_motions
-from arm_io.task_file import load_task, task_text
-from arm_model.errors import InputError
-from arm_model.motion import Motion
-from ioc_agents.planning.planner import plan
+from arm_core.errors import InputError
+from arm_core.model.motion import Motion
+from arm_core.optimal.planner import plan
+from arm_core.recordings.recording import read_motions
+from arm_core.task_file import load_task, task_text
+from arm_learning.cli.main import main
 
 
 def text_message(topic, text):

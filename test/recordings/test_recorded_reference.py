@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from sample_recordings import csv_text, make_sample_task, noisy, rows_of, settle
 
-from arm_cli.closed_loop import simulate
-from arm_model.errors import InputError
-from arm_model.motion import Motion
-from arm_model.noise import THIRD_DIFFERENCE, _residual
-from arm_model.references import Sinusoid
+from arm_core.errors import InputError
+from arm_core.model.motion import Motion
+from arm_core.model.noise import THIRD_DIFFERENCE, _residual
+from arm_core.model.references import Sinusoid
+from arm_learning.tracking import simulate
 
 WAVE = Sinusoid([0.2, -0.1], [0.5, 0.3], [2, 3], [0, 1])
 

@@ -12,12 +12,12 @@ from mcap.reader import make_reader
 from rosbags.highlevel import AnyReader
 from sample_recordings import JOINT_STATE, assert_same, joint_states, typestore
 
-from arm_io.bags.writer import TopicDescription
-from arm_io.notes import Notes
-from arm_io.opening import open_recording
-from arm_io.recorder.account import Arrival, Recorder
-from arm_io.recording import read_recordings
-from arm_model.errors import InputError
+from arm_core.errors import InputError
+from arm_core.recorder.account import Arrival, Recorder
+from arm_core.recordings.bags.writer import TopicDescription
+from arm_core.recordings.notes import Notes
+from arm_core.recordings.opening import open_recording
+from arm_core.recordings.recording import read_recordings
 
 
 def states_recorder(folder, publishers=1):
@@ -119,7 +119,7 @@ class Rig:
         self.process = None
 
     def record(self, *options):
-        command = [sys.executable, "-m", "arm_cli", "record", "--out", str(self.bag), *options]
+        command = [sys.executable, "-m", "arm_learning", "record", "--out", str(self.bag), *options]
         command += ["--namespace", self.namespace]
         self.process = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True

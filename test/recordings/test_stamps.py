@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sample_recordings import EPOCH, arrays, assert_same, joint_states, noisy, rows_of, settle
 
-from arm_model.errors import InputError
-from arm_model.motion import Motion
+from arm_core.errors import InputError
+from arm_core.model.motion import Motion
 
 
 @given(

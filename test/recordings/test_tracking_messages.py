@@ -15,12 +15,12 @@ from sample_recordings import (
     tracking_messages,
 )
 
-from arm_io import tracking
-from arm_io.bags.messages import read_streams
-from arm_io.bags.storage import Block
-from arm_io.notes import Notes
-from arm_io.source import TRACKING
-from arm_model.references import Sinusoid
+from arm_core.model.references import Sinusoid
+from arm_core.recordings import tracking
+from arm_core.recordings.bags.messages import read_streams
+from arm_core.recordings.bags.storage import Block
+from arm_core.recordings.notes import Notes
+from arm_core.recordings.source import TRACKING
 
 JOINTS = ("shoulder", "elbow")
 WAVE = Sinusoid([0, 0], [0.5, 0.3], [2, 3], [0, 1])

@@ -17,8 +17,8 @@ from results_helpers import (
     write_task,
 )
 
-from arm_io.task_file import load_task
-from arm_model.urdf import BUILT_IN
+from arm_core.model.urdf import BUILT_IN
+from arm_core.task_file import load_task
 
 CONTENT = two_link(integrator="euler")
 PUBLISHED = [1, 100, 100, 50, 50]

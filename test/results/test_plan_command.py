@@ -15,8 +15,8 @@ from results_helpers import (
     write_task,
 )
 
-from arm_cli import api
-from arm_model.urdf import BUILT_IN
+import arm_learning as al
+from arm_core.model.urdf import BUILT_IN
 
 
 def miss_on_the_last_demonstration(task, recordings, folder):
@@ -44,9 +44,9 @@ def test_a_plan_matches_the_demonstration_that_was_left_out(tmp_path, integrator
 
 
 def test_seven_joints_weights_come_back_from_plans_on_disk(tmp_path):
-    task = api.make_task(panda(cost=[{**term, "shared": False} for term in panda()["cost"]]))
+    task = al.make_task(panda(cost=[{**term, "shared": False} for term in panda()["cost"]]))
     starts = PANDA_READY + np.random.default_rng(0).uniform(-0.2, 0.2, (3, 7))
-    result = api.learn(task, write_demonstrations(tmp_path, task.describe(), starts, 1))
+    result = al.learn(task, write_demonstrations(tmp_path, task.describe(), starts, 1))
     np.testing.assert_allclose(result.learned_task.cost.weights, task.cost.weights, rtol=1e-5)
 
 
@@ -95,24 +95,24 @@ def test_bad_input_is_named_and_leaves_nothing(tmp_path, monkeypatch, capsys, op
 
 
 def test_the_api_closes_the_loop_in_memory():
-    teacher = api.make_task(two_link(step=0.02))
-    plans = [api.plan(teacher, start, 2) for start in ([1, 0.6], [2.2, -0.4], [1.1, -0.7])]
-    result = api.learn(teacher, [noisy(plan.motion, 1e-4, i) for i, plan in enumerate(plans)])
+    teacher = al.make_task(two_link(step=0.02))
+    plans = [al.plan(teacher, start, 2) for start in ([1, 0.6], [2.2, -0.4], [1.1, -0.7])]
+    result = al.learn(teacher, [noisy(plan.motion, 1e-4, i) for i, plan in enumerate(plans)])
     np.testing.assert_allclose(result.estimate.weights, teacher.cost.weights, rtol=0.01)
-    run = api.track(api.plan(result.learned_task, [1.9, 0.8], 3))
+    run = al.track(al.plan(result.learned_task, [1.9, 0.8], 3))
     assert np.abs(run.errors).max() < 1e-3
     np.testing.assert_allclose(run.motion.position[-1], UPRIGHT, atol=0.02)
 
 
 def test_the_api_gives_no_task_for_weights_that_were_not_identified():
-    motion = api.plan(api.make_task(two_link(step=0.05)), [1, 0.6], 2).motion
-    result = api.learn(api.make_task(two_link(cost=[*COST, COST[2]])), [motion])
-    with pytest.raises(api.NotIdentifiedError, match=r"unidentifiable.*velocity/elbow"):
-        api.plan(result.learned_task, UPRIGHT, 1)
+    motion = al.plan(al.make_task(two_link(step=0.05)), [1, 0.6], 2).motion
+    result = al.learn(al.make_task(two_link(cost=[*COST, COST[2]])), [motion])
+    with pytest.raises(al.NotIdentifiedError, match=r"unidentifiable.*velocity/elbow"):
+        al.plan(result.learned_task, UPRIGHT, 1)
 
 
 @pytest.mark.parametrize(("time", "joints"), [([0, 1, 2], 3), ([0, 1, 3], 2), ([2, 1, 0], 2)])
 def test_the_api_refuses_a_malformed_motion(time, joints):
-    motion = api.Motion(np.array(time, float), np.zeros((3, joints)), label="mine")
-    with pytest.raises(api.InputError, match="mine: give"):
-        api.learn(api.make_task(two_link()), [motion])
+    motion = al.Motion(np.array(time, float), np.zeros((3, joints)), label="mine")
+    with pytest.raises(al.InputError, match="mine: give"):
+        al.learn(al.make_task(two_link()), [motion])

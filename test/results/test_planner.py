@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from results_helpers import COST, PANDA_READY, SINUSOID, UPRIGHT, panda, two_link
 
-from arm_cli import api
-from arm_model import batch
-from arm_model.errors import InputError
-from arm_model.integrators import INTEGRATORS, advance
-from ioc_agents.planning import planner
-from ioc_agents.planning.kkt import NewtonSystem
+import arm_learning as al
+from arm_core.errors import InputError
+from arm_core.model import batch
+from arm_core.model.integrators import INTEGRATORS, advance
+from arm_core.optimal import planner
+from arm_core.optimal.interior_point import NewtonSystem
 
 EVERY_FEATURE = [
     *COST,
@@ -28,7 +28,7 @@ WAYPOINTS = {"waypoints": [{"time": 0, "position": [1, 0]}, {"time": 1, "positio
 
 
 def limited(content, torque_limit):
-    task = api.make_task(content)
+    task = al.make_task(content)
     task.arm.torque_limit[:] = torque_limit
     return task
 
@@ -55,7 +55,7 @@ def test_every_feature_gives_the_optimum_of_an_outside_solver(reference, limit):
     task = limited(two_link(cost=EVERY_FEATURE, reference=reference, step=0.02), limit)
     start = task.reference.at(0.0)[0] + [-0.4, 0.5]
     (expected,) = solve(task, [start], 75, 0.02, limit)
-    plan = api.plan(task, start, 1.5)
+    plan = al.plan(task, start, 1.5)
     np.testing.assert_allclose(plan.motion.position, expected.position, atol=1e-6)
     np.testing.assert_allclose(plan.motion.effort, expected.effort, atol=1e-4)
     assert bool(plan.limits) == (np.max(limit) < 100)
@@ -63,8 +63,8 @@ def test_every_feature_gives_the_optimum_of_an_outside_solver(reference, limit):
 
 @pytest.mark.parametrize("integrator", INTEGRATORS[1:])
 def test_euler_plans_minimise_the_sum_over_samples_with_the_final_state(integrator):
-    task = api.make_task(two_link(integrator=integrator, step=0.05))
-    plan = api.plan(task, [1.2, 0.4, 0.3, -0.2], 0.5)
+    task = al.make_task(two_link(integrator=integrator, step=0.05))
+    plan = al.plan(task, [1.2, 0.4, 0.3, -0.2], 0.5)
 
     def total(torques):
         q, v, cost = plan.motion.position[0], plan.motion.velocity[0], (torques**2).sum()
@@ -83,9 +83,9 @@ def test_euler_plans_minimise_the_sum_over_samples_with_the_final_state(integrat
 @pytest.mark.parametrize("integrator", INTEGRATORS)
 def test_learning_from_plans_gives_every_features_weight_back(integrator):
     cost = [{**term, "shared": True, "weight": np.max(term["weight"])} for term in EVERY_FEATURE]
-    task = api.make_task(two_link(cost=cost, reference=SINUSOID, integrator=integrator, step=0.02))
-    motions = [api.plan(task, start, 1.5).motion for start in ([1, 0.6], [0, -0.5], [0.8, 1])]
-    result = api.learn(task, motions)
+    task = al.make_task(two_link(cost=cost, reference=SINUSOID, integrator=integrator, step=0.02))
+    motions = [al.plan(task, start, 1.5).motion for start in ([1, 0.6], [0, -0.5], [0.8, 1])]
+    result = al.learn(task, motions)
     assert result.status == "identified"
     np.testing.assert_allclose(result.estimate.weights, task.cost.weights, rtol=1e-6)
 
@@ -98,13 +98,13 @@ def test_learning_from_plans_gives_every_features_weight_back(integrator):
 def test_any_start_of_the_vertical_arm_gets_a_plan_within_the_limits(error, integrator, limit):
     task = limited(two_link(integrator=integrator, step=0.04), [limit, limit / 2])
     start = np.add([*UPRIGHT, 0, 0], error)
-    plan = api.plan(task, start, 2.5)
+    plan = al.plan(task, start, 2.5)
     assert_obeys(plan)
     assert [*plan.motion.position[0], *plan.motion.velocity[0]] == list(start)
 
 
 def test_an_arm_too_weak_to_lift_itself_swings_up():
-    plan = api.plan(limited(two_link(step=0.02), [12, 6]), [-np.pi / 2, 0], 6)
+    plan = al.plan(limited(two_link(step=0.02), [12, 6]), [-np.pi / 2, 0], 6)
     assert_obeys(plan)
     np.testing.assert_allclose(plan.motion.position[-1], UPRIGHT, atol=0.05)
 
@@ -114,15 +114,15 @@ def test_the_arm_hangs_where_that_costs_less_than_reaching_the_goal():
     from benchmarks.outside_solver import solve
 
     cost = [COST[0], {"feature": "position", "weight": 3}, {"feature": "velocity", "weight": 1}]
-    task = api.make_task(two_link(cost=cost, step=0.05))
+    task = al.make_task(two_link(cost=cost, step=0.05))
     (reaching,) = solve(task, [[-0.9, 0.3]], 100, 0.05)
     assert reaching.position[-1, 0] > 1
-    assert api.plan(task, [-0.9, 0.3], 5).motion.position[-1, 0] < -1
+    assert al.plan(task, [-0.9, 0.3], 5).motion.position[-1, 0] < -1
 
 
 def test_seven_joints_keep_to_their_speed_limits_and_say_so(caplog):
     cost = [{"feature": "torque_error", "weight": 0.01}, {"feature": "position", "weight": 100}]
-    plan = api.plan(api.make_task(panda(cost=cost)), np.add(PANDA_READY, 0.7), 1)
+    plan = al.plan(al.make_task(panda(cost=cost)), np.add(PANDA_READY, 0.7), 1)
     assert_obeys(plan)
     assert "the speed limit of panda_joint1" in caplog.text
     np.testing.assert_allclose(plan.motion.position[-1], PANDA_READY, atol=0.02)
@@ -131,15 +131,15 @@ def test_seven_joints_keep_to_their_speed_limits_and_say_so(caplog):
 def test_headroom_leaves_a_share_of_each_limit_unused():
     task = limited(two_link(), [30, 10])
     task.arm.velocity_limit[:] = 1.5
-    motion = api.plan(task, [0, 1], 2, headroom=0.25).motion
+    motion = al.plan(task, [0, 1], 2, headroom=0.25).motion
     assert np.abs(motion.effort[:-1, 0]).max() == pytest.approx(22.5)
     assert np.abs(motion.velocity).max() == pytest.approx(1.125)
 
 
 def test_a_position_limit_in_the_way_is_not_crossed():
-    task = api.make_task(two_link())
+    task = al.make_task(two_link())
     task.arm.upper_limit[1] = 0.6
-    plan = api.plan(task, [*UPRIGHT, 0, 6], 1)
+    plan = al.plan(task, [*UPRIGHT, 0, 6], 1)
     assert_obeys(plan)
     assert plan.limits == ("the position limit of elbow",)
 
@@ -148,45 +148,45 @@ def test_a_start_that_cannot_stop_before_a_limit_gets_no_plan():
     task = limited(two_link(step=0.05), 5)
     task.arm.upper_limit[1] = 0.05
     with pytest.raises(InputError, match=r"no optimal motion within the arm's limits"):
-        api.plan(task, [*UPRIGHT, 0, 6], 1)
+        al.plan(task, [*UPRIGHT, 0, 6], 1)
 
 
 def test_a_search_that_did_not_converge_gets_no_plan(monkeypatch):
     optimise = planner.optimise
     monkeypatch.setattr(planner, "optimise", lambda start, enough, _: optimise(start, enough, 1))
     with pytest.raises(InputError, match="no optimal motion"):
-        api.plan(api.make_task(two_link()), [0, 1], 2)
+        al.plan(al.make_task(two_link()), [0, 1], 2)
 
 
 @pytest.mark.parametrize("duration", [0.001, 0.01, 0.025, 1])
 def test_an_arm_at_its_goal_stays_for_any_duration(duration):
-    motion = api.plan(api.make_task(two_link()), UPRIGHT, duration).motion
+    motion = al.plan(al.make_task(two_link()), UPRIGHT, duration).motion
     assert duration - 1e-9 <= motion.time[-1] < duration + 0.01
     np.testing.assert_allclose(motion.position - UPRIGHT, 0, atol=1e-9)
 
 
 def test_the_scale_of_the_weights_does_not_matter():
-    task = api.make_task(two_link())
-    plans = [api.plan(task.with_weights(s * task.cost.weights), [1, 1], 1) for s in (1e-9, 1e9)]
+    task = al.make_task(two_link())
+    plans = [al.plan(task.with_weights(s * task.cost.weights), [1, 1], 1) for s in (1e-9, 1e9)]
     np.testing.assert_allclose(plans[0].motion.position, plans[1].motion.position, atol=1e-8)
 
 
 @pytest.mark.parametrize("step", [None, 0.05])
 def test_strong_friction_shortens_the_step(step):
-    task = api.make_task(two_link(step=step))
+    task = al.make_task(two_link(step=step))
     task.arm.damping[:], task.arm.has_friction = 300, True
-    plan = api.plan(task, [1.3, 0.2], 0.5)
+    plan = al.plan(task, [1.3, 0.2], 0.5)
     assert plan.task.step < 0.01
     assert_obeys(plan)
-    finer = api.plan(replace(task, step=0.0005), [1.3, 0.2], 0.5)
+    finer = al.plan(replace(task, step=0.0005), [1.3, 0.2], 0.5)
     assert plan.cost == pytest.approx(finer.cost, rel=1e-4)
 
 
 def test_friction_too_stiff_for_any_step_is_refused():
-    task = api.make_task(two_link())
+    task = al.make_task(two_link())
     task.arm.damping[:] = 1e6
     with pytest.raises(InputError, match="rotor_inertia"):
-        api.plan(task, UPRIGHT, 1)
+        al.plan(task, UPRIGHT, 1)
 
 
 @given(st.integers(0, 1000), st.integers(1, 3), st.integers(1, 5))

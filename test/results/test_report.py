@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from results_helpers import COST, PANDA_READY, SINUSOID, STARTS, noisy, panda, two_link
 
-from arm_cli import api
-from arm_cli.results.report.page import report_html
-from arm_cli.results.report.skeleton import Skeleton
-from arm_cli.results.report.thinning import keep_peaks
-from arm_cli.results.result import AgentOutcome, Team
-from arm_cli.results.terminal import terminal_text
-from arm_cli.results.words import HEADLINES
-from arm_model.arm import Arm
-from arm_model.urdf import BUILT_IN
+import arm_learning as al
+from arm_core.model.arm import Arm
+from arm_core.model.urdf import BUILT_IN
+from arm_learning.report.page import report_html
+from arm_learning.report.skeleton import Skeleton
+from arm_learning.report.thinning import keep_peaks
+from arm_learning.results.result import AgentOutcome, Team
+from arm_learning.results.terminal import terminal_text
+from arm_learning.results.words import HEADLINES
 from ioc_agents.graph import make_graph
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
@@ -26,27 +26,27 @@ MARKUP = "</script><b id=bold>$data&amp;<!--"
 
 
 def planned(content, starts, duration=1.5):
-    task = api.make_task({**content, "step": 0.03})
-    motions = [api.plan(task, start, duration).motion for start in starts]
+    task = al.make_task({**content, "step": 0.03})
+    motions = [al.plan(task, start, duration).motion for start in starts]
     return [replace(noisy(m, 1e-4, i), label=f"motion {i}") for i, m in enumerate(motions)]
 
 
 @pytest.fixture(scope="module")
 def results():
     content = two_link(reference=SINUSOID)
-    task, motions = api.make_task(content), planned(content, STARTS)
+    task, motions = al.make_task(content), planned(content, STARTS)
     seven = planned(panda(), np.add(PANDA_READY, [[0.2], [-0.15]]), 1)
-    rest = api.Motion(np.arange(50) / 50, np.zeros((50, 2)))
+    rest = al.Motion(np.arange(50) / 50, np.zeros((50, 2)))
     guided = [
         replace(m, velocity=None, effort=None, reference=None) for m in planned(two_link(), STARTS)
     ]
     return {
-        "team": replace(api.learn(task, motions, agents=5), true_weights=2 * task.cost.weights),
-        "seven joints": api.learn(api.make_task(panda()), seven),
-        "twice": api.learn(api.make_task({**content, "cost": [*COST, COST[1]]}), motions),
-        "wrong arm": api.learn(api.make_task({**content, "robot": "two_link_horizontal"}), motions),
-        "resting": api.learn(api.make_task(two_link()), [rest], agents=1),
-        "hand-guided": api.learn(api.make_task(two_link(reference={"goals": "unknown"})), guided),
+        "team": replace(al.learn(task, motions, agents=5), true_weights=2 * task.cost.weights),
+        "seven joints": al.learn(al.make_task(panda()), seven),
+        "twice": al.learn(al.make_task({**content, "cost": [*COST, COST[1]]}), motions),
+        "wrong arm": al.learn(al.make_task({**content, "robot": "two_link_horizontal"}), motions),
+        "resting": al.learn(al.make_task(two_link()), [rest], agents=1),
+        "hand-guided": al.learn(al.make_task(two_link(reference={"goals": "unknown"})), guided),
     }
 
 
@@ -69,7 +69,7 @@ def show(browser, tmp_path):
     address = (tmp_path / "report.html").as_uri()
 
     def open_report(result, width=1200):
-        api.save(result, tmp_path)
+        al.save(result, tmp_path)
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(address)
         page.wait_for_selector("#stage .link", state="attached")
@@ -141,7 +141,7 @@ def test_names_stay_text(show, tmp_path):
     (tmp_path / "arm.urdf").write_text(urdf)
     content = two_link(robot=str(tmp_path / "arm.urdf"))
     motions = [replace(motion, label=MARKUP) for motion in planned(content, STARTS[:2])]
-    page = show(replace(api.learn(api.make_task(content), motions), notes=[MARKUP]))
+    page = show(replace(al.learn(al.make_task(content), motions), notes=[MARKUP]))
     assert page.locator("#bold").count() == 0
     for part in ("header", "#weights", "#clip", "#traces", "#fits", "#segments", "#notes"):
         assert MARKUP in page.text_content(part)
@@ -154,7 +154,7 @@ def test_an_hour_of_data_and_200_agents_make_a_small_page(results, show):
         estimate, segments=estimate.segments * copies, fitted=estimate.fitted * copies
     )
     time = np.arange(360_000) / 100
-    hour = api.Motion(time, np.add(PANDA_READY, 0.3 * np.sin(time)[:, None]), label="an hour")
+    hour = al.Motion(time, np.add(PANDA_READY, 0.3 * np.sin(time)[:, None]), label="an hour")
     history = np.column_stack([time[:5000], np.outer(1 + np.exp(-time[:5000]), estimate.weights)])
     agents = [AgentOutcome(estimate, estimate, history)] * 200
     team = Team(agents, make_graph("complete", 200).edges, np.arange(2 * copies) % 200)

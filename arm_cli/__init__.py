@@ -1,1 +1,0 @@
-"""The commands, the Python API, the demo runner and the report."""

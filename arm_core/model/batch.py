@@ -1,0 +1,151 @@
+"""Dynamics, their derivatives and link frames at many points at once, a row for each point."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pinocchio as pin
+
+from arm_core.arrays import Array
+from arm_core.model import batch
+from arm_core.model.arm import Arm
+
+
+def torques(arm: Arm, q: Array, v: Array, a: Array) -> Array:
+    """Inverse dynamics."""
+    return _over_rows("rnea", arm, q, v, a) + arm.friction(v)
+
+
+def accelerations(arm: Arm, q: Array, v: Array, u: Array) -> Array:
+    """Forward dynamics."""
+    return _over_rows("aba", arm, q, v, u - arm.friction(v))
+
+
+def mass_matrices(arm: Arm, q: Array) -> Array:
+    """M(q), (N, n, n)."""
+    model, data, crba = arm.model, arm.data, pin.crba
+    matrices = np.empty((len(q), arm.dof, arm.dof))
+    for index, position in enumerate(np.ascontiguousarray(q[:, arm.to_model])):
+        matrices[index] = crba(model, data, position)
+    return matrices[:, arm.from_model][..., arm.from_model]
+
+
+def linearise(arm: Arm, q: Array, v: Array, u: Array) -> tuple[Array, Array]:
+    """Accelerations (N, n), and their Jacobians (N, n, 3n) with respect to [q, v, u]."""
+    model, data, derivatives = arm.model, arm.data, pin.computeABADerivatives
+    blocks = np.empty((len(q), 3, arm.dof, arm.dof))
+    rows = (np.ascontiguousarray(x[:, arm.to_model]) for x in (q, v, u - arm.friction(v)))
+    for block, position, velocity, torque in zip(blocks, *rows, strict=True):
+        block[0], block[1], block[2] = derivatives(model, data, position, velocity, torque)
+    blocks = blocks[:, :, arm.from_model][..., arm.from_model]
+    blocks[:, 1] -= blocks[:, 2] * arm.friction_slope(v)[:, None, :]
+    jacobians = blocks.transpose(0, 2, 1, 3).reshape(len(q), arm.dof, 3 * arm.dof)
+    return accelerations(arm, q, v, u), jacobians
+
+
+@lru_cache(maxsize=8)
+def _pool(arm: Arm) -> Any:
+    return pin.ModelPool(arm.model, 1)
+
+
+def _over_rows(algorithm: str, arm: Arm, *arguments: Array) -> Array:
+    rows = [np.ascontiguousarray(x[:, arm.to_model], dtype=float) for x in arguments]
+    # Only builds with OpenMP have the batched calls, which are quicker even on one thread.
+    if batched := len(rows[0]) and getattr(pin, f"{algorithm}InParallel", None):
+        result = batched(1, _pool(arm), *(x.T for x in rows)).reshape(arm.dof, -1).T
+    else:
+        single, result = getattr(pin, algorithm), np.empty((len(rows[0]), arm.dof))
+        for index, point in enumerate(zip(*rows, strict=True)):
+            result[index] = single(arm.model, arm.data, *point)
+    return np.asarray(result[:, arm.from_model])
+
+
+_SHIFT = 1e-6
+
+
+def acceleration_curvature(
+    arm: Arm, q: Array, v: Array, u: Array, multipliers: Array, stride: int = 1
+) -> Array:
+    """The Hessian (N, 3n, 3n) of multipliersᵀ·a(q, v, u), to about six digits.
+
+    Differentiating ID(q, v, a(q, v, u)) = u twice gives −Jᵀ·∂²(νᵀID)·J, where ν = M⁻¹·multipliers
+    and J = ∂(q, v, a)/∂(q, v, u). That takes n differences in q, not 3n: ID is linear in a, and
+    quadratic in v with the Christoffel symbols of M as coefficients.
+
+    Args:
+        stride: For points along one motion: compute every so many, and interpolate between them.
+    """
+    if stride > 1 and len(q) > 1:
+        knots = np.unique([*range(0, len(q), stride), len(q) - 1])
+        sampled = acceleration_curvature(arm, q[knots], v[knots], u[knots], multipliers[knots])
+        place = np.interp(np.arange(len(q)), knots, np.arange(len(knots)))
+        before = np.minimum(place.astype(int), len(knots) - 2)
+        return sampled[before] + (place - before)[:, None, None] * np.diff(sampled, axis=0)[before]
+    n = arm.dof
+    a, jacobians = batch.linearise(arm, q, v, u)
+    nu = (jacobians[:, :, 2 * n :] @ multipliers[:, :, None])[..., 0]
+    slopes = _torque_jacobian_slopes(arm, q, v, a)
+
+    hessian = np.zeros((len(q), 3 * n, 3 * n))
+    hessian[:, :n] = (slopes @ nu[:, None, None, :, None]).reshape(len(q), n, 3 * n)
+    hessian[:, n:, :n] = hessian[:, :n, n:].swapaxes(1, 2)
+    momentum_slope = hessian[:, :n, 2 * n :]
+    mass_rate = np.einsum("pk,pkij->pij", nu, slopes[:, :, 2])
+    friction = (arm.friction_slope(v + _SHIFT) - arm.friction_slope(v - _SHIFT)) / (2 * _SHIFT)
+    hessian[:, n : 2 * n, n : 2 * n] = (
+        momentum_slope
+        + momentum_slope.swapaxes(1, 2)
+        - mass_rate
+        + np.eye(n) * (nu * friction)[:, None]
+    )
+    chain = np.tile(np.eye(3 * n), (len(q), 1, 1))
+    chain[:, 2 * n :] = jacobians
+    return -chain.swapaxes(1, 2) @ hessian @ chain
+
+
+def _torque_jacobian_slopes(arm: Arm, q: Array, v: Array, a: Array) -> Array:
+    """∂²ID_i/∂q_k∂y_j, indexed [point, k, y among (q, v, a), j, i]."""
+    n, order, back = arm.dof, arm.to_model, arm.from_model
+    model, data, derivatives = arm.model, arm.data, pin.computeRNEADerivatives
+    shifted = np.ascontiguousarray((q[:, None] + _SHIFT * np.eye(n + 1, n))[..., order])
+    blocks = np.empty((len(q), n + 1, 3, n, n))
+    rates = (np.ascontiguousarray(x[:, order]) for x in (v, a))
+    for point, positions, velocity, acceleration in zip(blocks, shifted, *rates, strict=True):
+        for block, position in zip(point, positions, strict=True):
+            block[0], block[1], block[2] = derivatives(
+                model, data, position, velocity, acceleration
+            )
+    slopes = (blocks[:, :n] - blocks[:, n:]) / _SHIFT
+    return slopes[..., back, :][..., back].swapaxes(3, 4)
+
+
+_WORLD_AXES = pin.ReferenceFrame.LOCAL_WORLD_ALIGNED
+
+
+def frame_motion(arm: Arm, frame: int, q: Array, v: Array) -> Array:
+    """Position and velocity, (N, 2, 3)."""
+    model, data = arm.model, arm.data
+    motion = np.empty((len(q), 2, 3))
+    for row, position, velocity in zip(motion, *_in_model_order(arm, q, v), strict=True):
+        pin.forwardKinematics(model, data, position, velocity)
+        row[0] = pin.updateFramePlacement(model, data, frame).translation
+        row[1] = pin.getFrameVelocity(model, data, frame, _WORLD_AXES).linear
+    return motion
+
+
+def frame_jacobians(arm: Arm, frame: int, q: Array, v: Array) -> Array:
+    """Their Jacobians with respect to [q, v, u], (N, 2, 3, 3n). Note that ∂(J·v)/∂q = dJ/dt."""
+    model, data, n = arm.model, arm.data, arm.dof
+    pairs = np.empty((len(q), 2, 6, n))
+    for row, position, velocity in zip(pairs, *_in_model_order(arm, q, v), strict=True):
+        pin.computeJointJacobiansTimeVariation(model, data, position, velocity)
+        row[0].flat = pin.getFrameJacobian(model, data, frame, _WORLD_AXES)
+        row[1].flat = pin.getFrameJacobianTimeVariation(model, data, frame, _WORLD_AXES)
+    jacobians = np.zeros((len(q), 2, 3, 3 * n))
+    jacobians[..., :n] = pairs[:, :, :3, arm.from_model]
+    jacobians[:, 1, :, n : 2 * n] = jacobians[:, 0, :, :n]
+    return jacobians
+
+
+def _in_model_order(arm: Arm, *arrays: Array) -> list[Array]:
+    return [np.ascontiguousarray(x[:, arm.to_model]) for x in arrays]

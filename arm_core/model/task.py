@@ -1,0 +1,214 @@
+"""The task: an arm, a reference and a cost. It goes into `learn`, comes out, and drives the arm."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from arm_core import inputs
+from arm_core.arrays import Array
+from arm_core.errors import InputError
+from arm_core.inputs import within
+from arm_core.model.arm import Arm
+from arm_core.model.cost import Cost, parse_cost
+from arm_core.model.integrators import INTEGRATORS
+from arm_core.model.reference_entry import KINDS, parse_references
+from arm_core.model.references import Goal, Reference
+from arm_core.model.urdf import BUILT_IN
+
+FORMAT = 1
+LAWS = ("rollout", "paper")
+FROM_TOPIC = "robot_description"
+KEYS = (
+    "format",
+    "robot",
+    "xacro_args",
+    "joints",
+    "friction_velocity",
+    "rotor_inertia",
+    "model_uncertainty",
+    "columns",
+    "obstacles",
+    "clearance",
+    "reference",
+    "integrator",
+    "step",
+    "law",
+    "cost",
+    "primitive",
+)
+
+
+class DescriptionNeededError(InputError):
+    """The task takes its URDF from a topic, and none was given."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A checked task file.
+
+    Attributes:
+        references: One reference; or one for each motion; or none, if goals are to be learned.
+        goal_per_motion: Whether each motion has a goal of its own, known or not.
+        step: Seconds between the rows of a plan, if the file says.
+        entries: The file's other entries, with absolute paths, for writing it out again.
+    """
+
+    arm: Arm
+    references: tuple[Reference, ...]
+    goal_per_motion: bool
+    cost: Cost
+    integrator: str
+    step: float | None
+    law: str
+    entries: dict[str, Any]
+
+    @property
+    def from_people(self) -> bool:
+        """Whether cost and reference are left to be learned from people's demonstrations."""
+        return not self.cost.terms
+
+    @property
+    def reference(self) -> Reference:
+        """The one reference that tracking and planning need."""
+        if self.from_people and not self.references:
+            raise InputError(
+                "reference: this needs a task with a `reference` and a `cost`, "
+                "such as the one that `plan --tracking-task` writes"
+            )
+        if len(self.references) != 1:
+            raise InputError(
+                "reference: this needs exactly one known reference, such as `goal: [..]`, "
+                f"but the task has {len(self.references) or 'an unknown goal'}"
+            )
+        return self.references[0]
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of what agents must have in common. Weights are no part of it."""
+        references = [reference.parameters().round(9).tolist() for reference in self.references]
+        common = (self.arm.fingerprint, references, self.goal_per_motion, self.integrator)
+        return hashlib.sha256(repr((*common, self.cost.names)).encode()).hexdigest()[:16]
+
+    def with_weights(self, weights: Array | None) -> "Task":
+        """The same task with other weights, or with none."""
+        return replace(self, cost=self.cost.with_weights(weights))
+
+    def with_entries(self, **entries: Any) -> "Task":
+        """The same task with these entries of its file replaced. None removes one."""
+        merged = {**self.entries, **entries}
+        return replace(self, entries={k: v for k, v in merged.items() if v is not None})
+
+    def with_goals(self, goals: Array) -> "Task":
+        """The same task with a goal (n,), or with a goal for each motion (motions, n)."""
+        several = goals.ndim == 2
+        return replace(
+            self,
+            references=tuple(Goal(goal) for goal in goals.reshape(-1, self.arm.dof)),
+            goal_per_motion=several,
+            entries={**self.entries, "reference": {"goals" if several else "goal": goals.tolist()}},
+        )
+
+    def describe(self, folder: Path | None = None) -> dict[str, Any]:
+        """The file's content, with paths relative to `folder` if one is given."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, Path):
+                return os.path.relpath(value, folder.resolve()) if folder else str(value)
+            return {k: plain(v) for k, v in value.items()} if isinstance(value, dict) else value
+
+        content = {
+            **plain(self.entries),
+            "format": FORMAT,
+            "joints": list(self.arm.joints),
+            "integrator": self.integrator,
+            "step": self.step,
+            "law": None if self.law == LAWS[0] else self.law,
+            "cost": self.cost.describe() or None,
+        }
+        return {key: content[key] for key in KEYS if content.get(key) is not None}
+
+
+def parse_task(
+    content: Any,
+    folder: Path,
+    read_recording: Callable[[Path, Arm], Reference],
+    urdf: str | None = None,
+) -> Task:
+    """Check a task file's content.
+
+    Args:
+        folder: What the file's paths are relative to.
+        read_recording: Turns a recording into a reference.
+        urdf: A description that takes the place of the file's `robot`.
+    """
+    entries = inputs.mapping(content, KEYS, required=("robot",))
+    if entries.get("format", FORMAT) != FORMAT:
+        raise InputError(f"format: this release reads format {FORMAT}; upgrade arm-learning")
+    robot = str(entries["robot"]).strip()
+    named = robot.lower() in (*BUILT_IN, FROM_TOPIC)
+    with within("robot"):
+        entries["robot"] = robot.lower() if named else _path(folder, robot)
+    arm = _parse_arm(entries, urdf)
+    references: tuple[Reference, ...] = ()
+    kind, cost = "", Cost(())
+    if "reference" in entries or "cost" in entries:
+        for key in {"reference", "cost"} - entries.keys():
+            raise InputError(
+                f"'{key}' is missing; add it, or leave out both 'reference' and 'cost' "
+                "to learn them from people's demonstrations"
+            )
+        with within("reference"):
+            given = inputs.mapping(entries["reference"], KINDS)
+            if len(given) != 1:
+                raise InputError(f"give exactly one of: {', '.join(KINDS)}")
+            ((kind, value),) = given.items()
+            if kind == "recording":
+                value = _path(folder, str(value))
+            entries["reference"] = {kind: value}
+            with within(kind):
+                references = parse_references(
+                    kind, value, arm, lambda p: read_recording(Path(p), arm)
+                )
+        with within("cost"):
+            cost = parse_cost(entries.pop("cost"), arm)
+    with within("step"):
+        step = inputs.bounded(entries["step"], 1e-4, 10) if "step" in entries else None
+    integrator = inputs.choice(entries.get("integrator", "rk4"), "integrator", INTEGRATORS)
+    law = inputs.choice(entries.get("law", LAWS[0]), "law", LAWS)
+    return Task(arm, references, kind == "goals", cost, integrator, step, law, entries)
+
+
+def _path(folder: Path, text: str) -> Path:
+    if not text.isprintable():
+        raise InputError(f"{text!r} is not a path; write it with / and without double quotes")
+    return (folder / os.path.expanduser(text)).resolve()
+
+
+def _parse_arm(entries: dict[str, Any], urdf: str | None) -> Arm:
+    joints = entries.get("joints")
+    if joints is not None:
+        if not isinstance(joints, list) or not joints:
+            raise InputError("joints: expected a list of names, like [shoulder, elbow]")
+        joints = [str(name) for name in joints]
+    arguments = entries.get("xacro_args", {})
+    if not isinstance(arguments, dict):
+        raise InputError("xacro_args: expected entries like {ur_type: ur5e}")
+    with within("friction_velocity"):
+        friction_velocity = inputs.bounded(entries.get("friction_velocity", 1.0), 1e-3, 100)
+    physics = {
+        "friction_velocity": friction_velocity,
+        "rotor_inertia": entries.get("rotor_inertia", 0),
+    }
+    with within("robot"):
+        if urdf is not None:
+            return Arm(urdf, joints, **physics)
+        if entries["robot"] == FROM_TOPIC:
+            raise DescriptionNeededError(f"`{FROM_TOPIC}` needs a driver; here, give a URDF file")
+        arguments = {
+            str(key): str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in arguments.items()
+        }
+        return Arm.load(entries["robot"], joints, arguments, **physics)

@@ -1,0 +1,1 @@
+"""Optimal control: the discrete problem, linear-quadratic solves, and the planner."""

@@ -1,0 +1,205 @@
+"""A primal-dual interior-point method with Newton steps, on all rows of a plan at once."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from scipy.linalg.lapack import dgbtrf, dgbtrs
+
+from arm_core.arrays import Array
+from arm_core.optimal.problem import Evaluation, Iterate
+
+
+class NewtonSystem:
+    """min Σ ½dᵀHd + gᵀd subject to dx_k = [A, B]_{k−1}·d_{k−1} + defect_k, for rows d = [dx, du].
+
+    Args:
+        hessian: (N + 1, 3n, 3n).
+        diagonal: (N + 1, 3n), which is added to it.
+        jacobian: (N, 2n, 3n), the [A, B].
+    """
+
+    def __init__(self, hessian: Array, diagonal: Array, jacobian: Array) -> None:
+        count, states, size = len(hessian), *jacobian.shape[1:]
+        block = states + size  # unknowns in order: λ_0, d_0, λ_1, d_1, …
+        self._states, self._width = states, block - 1
+        band = np.zeros((count * block, 3 * self._width + 1))
+        column, item = band.strides
+
+        def blocks(row: int, first: int, shape: tuple[int, ...]) -> Array:
+            """The matrix's blocks at (row, first) and at every later step, in LAPACK's layout."""
+            corner = band[first, 2 * self._width + row - first :]
+            return as_strided(corner, shape, (block * column, item, column - item))
+
+        blocks(states, states, hessian.shape)[:] = hessian
+        blocks(block, states, jacobian.shape)[:] = jacobian
+        blocks(states, block, (count - 1, size, states))[:] = jacobian.swapaxes(1, 2)
+        columns = band.reshape(count, block, -1)
+        columns[:, states:, 2 * self._width] += diagonal
+        columns[:, :states, 2 * self._width + states] = -1
+        columns[:, states : 2 * states, 2 * self._width - states] = -1
+        self._factor, self._pivots, _ = dgbtrf(band.T, self._width, self._width, overwrite_ab=True)
+
+    @property
+    def may_be_convex(self) -> bool:
+        """False if the determinant shows an odd number of directions of negative curvature."""
+        swaps = np.count_nonzero(self._pivots != np.arange(len(self._pivots)))
+        return bool((swaps + np.count_nonzero(self._factor[2 * self._width] < 0)) % 2 == 0)
+
+    def solve(self, gradient: Array, defects: Array) -> tuple[Array, Array]:
+        """The step d, (N + 1, 3n), and the costates λ, (N + 1, 2n)."""
+        known = -np.hstack([defects, gradient])
+        found, _ = dgbtrs(self._factor, self._width, self._width, known.ravel(), self._pivots)
+        found = found.reshape(known.shape)
+        return found[:, self._states :], found[:, : self._states]
+
+
+def quadratic_form(hessian: Array, rows: Array) -> float:
+    """Σ dᵀHd."""
+    return float((rows[:, None] @ hessian @ rows[:, :, None]).sum())
+
+
+SMALLEST_GAP = 1e-11  # the barrier's final share of the cost
+# The most Newton steps on one model, with and without curvature.
+CURVED_SOLVES, ROUGH_SOLVES = 10, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    """A step towards the optimum of cost − barrier·Σ log(slack), which stays inside the bounds.
+
+    Attributes:
+        costates: Those at the step's end; so are `duals`.
+        unmet: The share of the defects that the step leaves.
+        decrement: Twice the fall in cost that is still to be had, by the model.
+    """
+
+    system: NewtonSystem
+    rows: Array
+    costates: Array
+    duals: Array
+    unmet: float
+    barrier: float
+    decrement: float
+
+
+def find_direction(iterate: Iterate, curvature: Array | None) -> Direction:
+    """Use as much of the curvature as leaves the model convex. None is Gauss-Newton."""
+    convex = iterate.at.hessian()
+    if curvature is not None:
+        for share in (1.0, 0.7, 0.3):
+            if direction := _descend(iterate, convex, convex + share * curvature, CURVED_SOLVES):
+                return direction
+    direction = _descend(iterate, convex, convex, ROUGH_SOLVES)
+    assert direction, "a convex model always gives one"
+    return direction
+
+
+def _descend(iterate: Iterate, convex: Array, hessian: Array, solves: int) -> Direction | None:
+    """Newton steps on the model, which are far cheaper than a new model, while bounds hinder."""
+    at, problem, slacks, duals = iterate.at, iterate.at.problem, iterate.slacks, iterate.duals
+    found, rows, costates, unmet = None, np.zeros_like(at.z), iterate.costates, 1.0
+    for _ in range(solves):
+        stiffness = problem.scatter(duals / slacks)
+        system = NewtonSystem(hessian, stiffness, at.steps.jacobian[:-1])
+        gradient, defects = at.gradient + (hessian @ rows[:, :, None])[..., 0], unmet * at.defects
+        step = system.solve(gradient, defects)[0]
+        held = float(np.vdot(stiffness, step**2))
+        decrement = quadratic_form(convex, step) + held
+        curved = quadratic_form(hessian, step) + held
+        if hessian is not convex and not (system.may_be_convex and curved > decrement / 100):
+            break
+        gap = _next_gap(slacks, duals, problem.slack_changes(step), decrement)
+        excess = max(gap - SMALLEST_GAP * at.scale, 0.0)
+        barrier = (SMALLEST_GAP * at.scale + excess) / max(len(slacks), 1)
+        push = problem.scatter(problem.sides * barrier / slacks)
+        step, new_costates = system.solve(gradient - push, defects)
+
+        change = problem.slack_changes(step)
+        dual_change = (barrier - duals * change) / slacks - duals
+        reach = 1 - np.clip(decrement / at.scale, 1e-6, 0.01)
+        length = _longest(reach * slacks, change)
+        duals = duals + _longest(reach * duals, dual_change) * dual_change
+        slacks, rows, unmet = slacks + length * change, rows + length * step, unmet * (1 - length)
+        costates = costates + length * (new_costates - costates)
+        held = float(np.vdot(stiffness, step**2))
+        total = quadratic_form(convex, rows + (1 - length) * step) + held + excess
+        found = Direction(system, rows, costates, duals, unmet, barrier, total)
+        if length > 0.9 and held < (total + 10 * SMALLEST_GAP * at.scale) / 100:
+            break
+    return found
+
+
+def _next_gap(slacks: Array, duals: Array, change: Array, decrement: float) -> float:
+    """Mehrotra's rule on the step without a barrier, but never far ahead of the decrement."""
+    if not (gap := float(slacks @ duals)):
+        return 0.0
+    dual_change = -duals * (1 + change / slacks)
+    reachable = (slacks + _longest(slacks, change) * change) @ (
+        duals + _longest(duals, dual_change) * dual_change
+    )
+    return max(gap * min(float(reachable) / gap, 1) ** 3, min(decrement / 100, gap))
+
+
+def _longest(values: Array, changes: Array) -> float:
+    """The longest step, up to 1, that keeps positive `values` from going negative."""
+    return 1 / float(np.max(-changes / values, initial=1.0))
+
+
+# Thresholds on an iterate's `error`.
+CURVED_UNDER = 0.1  # second derivatives of the dynamics start to help
+SETTLED_UNDER = 1e-6  # they no longer change
+UNTESTED_UNDER = 1e-9  # the merit function's rounding would hide the progress
+
+SHORTEST_STEP = 1e-5
+
+
+def optimise(iterate: Iterate, enough: Callable[[Iterate], bool], most_iterations: int) -> Iterate:
+    """Iterate until an iterate is good `enough`, or until no step helps."""
+    penalty = np.zeros_like(iterate.costates)
+    curvature = None
+    for _ in range(most_iterations):
+        if iterate.error >= CURVED_UNDER:
+            curvature = None
+        elif iterate.error >= SETTLED_UNDER or curvature is None:
+            curvature = iterate.at.curvature(iterate.costates)
+        direction = find_direction(iterate, curvature)
+        penalty = np.maximum(1.5 * np.abs(direction.costates), 0.5 * penalty)
+        following = _line_search(iterate, direction, penalty)
+        if following is None or enough(iterate := following):
+            break
+    return iterate
+
+
+def _line_search(iterate: Iterate, direction: Direction, penalty: Array) -> Iterate | None:
+    """Backtrack on the barrier problem's ℓ1 merit function."""
+    barrier, error = direction.barrier, direction.decrement / iterate.at.scale
+
+    def merit(at: Evaluation, slacks: Array) -> float:
+        return float(at.cost - barrier * np.log(slacks).sum() + np.vdot(penalty, abs(at.defects)))
+
+    length, before = 1.0, merit(iterate.at, iterate.slacks)
+    while length > SHORTEST_STEP:
+        wanted = before - 1e-4 * length * (1 - direction.unmet) * direction.decrement
+        for trial, slacks in _trials(iterate, direction, length):
+            if error < UNTESTED_UNDER or merit(trial, slacks) < wanted:
+                costates = iterate.costates + length * (direction.costates - iterate.costates)
+                duals = np.clip(direction.duals, 1e-8 * barrier / slacks, 1e8 * barrier / slacks)
+                return Iterate(trial, costates, slacks, duals, error, error / iterate.error)
+        length /= 2
+    return None
+
+
+def _trials(
+    iterate: Iterate, direction: Direction, length: float
+) -> Iterator[tuple[Evaluation, Array]]:
+    """The step with its slacks; then the same with a correction for the dynamics' curvature."""
+    at, problem, rows = iterate.at, iterate.at.problem, length * direction.rows
+    trial = problem.evaluate(at.z + rows)
+    yield trial, iterate.slacks + problem.slack_changes(rows)
+    expected = (1 - length * (1 - direction.unmet)) * at.defects
+    rows += direction.system.solve(0 * rows, trial.defects - expected)[0]
+    slacks = iterate.slacks + problem.slack_changes(rows)
+    if (slacks > 0).all():
+        yield problem.evaluate(at.z + rows), slacks

@@ -1,0 +1,1 @@
+"""Bags and CSV files, and the way from their rows to motions."""

@@ -1,1 +1,0 @@
-"""Task files, recordings, message conversion, and what all nodes share."""

@@ -1,1 +1,0 @@
-"""What all nodes share. Only nodes and their launchers import this package."""

@@ -1,0 +1,63 @@
+"""Learn a task's weights from recorded motions, and write a report."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's options."""
+    parser.add_argument("task", type=Path, metavar="TASK", help="its weights, if any, are ignored")
+    parser.add_argument(
+        "recordings", type=Path, nargs="+", metavar="RECORDING", help="a bag or a CSV file"
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path("learned"),
+        metavar="DIR",
+        help="the folder for result.json, task.yaml and report.html (default: learned)",
+    )
+    parser.add_argument(
+        "--agents", type=int, metavar="N", help="share the motions among N agents (default: none)"
+    )
+    parser.add_argument(
+        "--graph", metavar="G", help="ring (default), path, star, complete, or a file of edges"
+    )
+    parser.add_argument(
+        "--protocol", metavar="P", help="gossip (default), standby, projection or least_squares"
+    )
+    parser.add_argument("--topic", metavar="T", help="the bag's topic, where several would do")
+    parser.add_argument(
+        "--range",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="A:B",
+        help="use only these seconds, as `inspect` shows them; give several for several motions",
+    )
+    parser.add_argument(
+        "--no-effort", action="store_true", help="leave out an effort that is not the joint torque"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run the command."""
+    import arm_learning as al
+    from arm_core.recordings.ranges import parse_range
+    from arm_learning.results.terminal import terminal_text
+    from arm_learning.saving import check_folder
+
+    check_folder(arguments.out, [arguments.task, *arguments.recordings])
+    result = al.learn(
+        arguments.task,
+        arguments.recordings,
+        agents=arguments.agents,
+        graph=arguments.graph,
+        protocol=arguments.protocol,
+        topic=arguments.topic,
+        ranges=[parse_range(text) for text in arguments.range] or None,
+        use_effort=not arguments.no_effort,
+    )
+    al.save(result, arguments.out)
+    print(f"{terminal_text(result)}\n\nThe report is {arguments.out / 'report.html'}")
+    return result.exit_status

@@ -1,0 +1,17 @@
+"""The parameters of the two nodes that talk to the user."""
+
+from arm_core.ros.parameters import Parameter
+from ioc_agents.graph import MAX_AGENTS
+from ioc_agents.parameters import PARAMETERS as AGENT_PARAMETERS
+
+MONITOR_PARAMETERS = (
+    Parameter("task", "", "The task file, with the true weights."),
+    Parameter("out", "", "The folder for the result."),
+    Parameter("demonstrations", 10, "How many to expect.", (1, 100_000)),
+    *(p for p in AGENT_PARAMETERS if p.name in ("agents", "graph")),
+)
+
+CONSOLE_PARAMETERS = (
+    Parameter("agents", 5, "How many agents there are. It shows the first one.", (0, MAX_AGENTS)),
+    Parameter("profile", "", "The driver's profile, of which it shows what to check."),
+)

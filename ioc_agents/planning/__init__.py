@@ -1,1 +1,0 @@
-"""The forward problem: the motion that a cost makes optimal."""
