@@ -15,7 +15,7 @@ from arm_core.recorder.definitions import describe
 from arm_core.recorder.parameters import PARAMETERS
 from arm_core.recorder.taps import Tap
 from arm_core.recordings.source import JOINT_STATE, TRACKING
-from arm_core.ros.node import declare
+from arm_core.ros.node import Stoppable, declare, run
 
 POLL_INTERVAL = 0.05
 DISCOVERY_INTERVAL = 0.25

@@ -15,7 +15,6 @@ from arm_core.task_file import load_task, task_text
 from arm_learning.saving import check_folder
 from arm_learning.system.description import (
     NodeSpec,
-    Options,
     Role,
     agent_nodes,
     network_parameters,
