@@ -6,7 +6,7 @@ import numpy as np
 
 from arm_core.arrays import Array
 from arm_core.model.arm import Arm
-from arm_core.model.integrators import advance
+from arm_core.model.integrators import advance, stable_step
 
 LONGEST_SUBSTEP = 0.002
 
@@ -20,7 +20,7 @@ class Plant:
         self.velocity = np.array(velocity, dtype=float)
         self.torque: Array = np.zeros(arm.dof)
         # Friction stops a light joint so quickly that RK4 needs shorter steps to stay stable.
-        self._substep = 1 / max(1 / LONGEST_SUBSTEP, arm.friction_rate(self.position))
+        self._substep = min(LONGEST_SUBSTEP, stable_step(arm, self.position))
 
     def command(self, torque: Array) -> None:
         """Hold this torque until the next one."""

@@ -25,8 +25,8 @@ from arm_learning.experiments import tracking
 from arm_learning.tracking import World, motion_cost, run_closed_loop
 from arm_sim.plant import Plant
 from benchmarks.common import print_table
-from benchmarks.control_peers import Mpc, optimal_motion
-from benchmarks.control_tasks import large_starts, recovery_errors, tracking_task
+from testbed.control_peers import Mpc, optimal_motion
+from testbed.control_tasks import large_starts, recovery_errors, tracking_task
 
 TICK = 0.002
 # Seconds in which each arm's errors die away.

@@ -11,7 +11,7 @@ from arm_core.model.motion import Motion
 from arm_core.recordings.motion_csv import write_motion
 from arm_core.task_file import make_task
 from arm_learning.tracking import World, run_closed_loop
-from benchmarks.control_tasks import COST, tracking_task
+from testbed.control_tasks import COST, tracking_task
 
 pytestmark = pytest.mark.usefixtures("brief_training")
 

@@ -13,7 +13,7 @@ from adp_controller.rollout.rehearsal import Rehearsal
 from adp_controller.rollout.sampling import Starts
 from adp_controller.rollout.simulation import simulate
 from arm_learning.tracking import World, motion_cost, run_closed_loop
-from benchmarks.control_tasks import large_starts, recovery_errors, tracking_task
+from testbed.control_tasks import large_starts, recovery_errors, tracking_task
 
 TASK = tracking_task("two_link")
 
@@ -25,7 +25,7 @@ def controller():
 
 def test_the_cost_from_large_errors_is_near_the_optimum(controller):
     pytest.importorskip("crocoddyl")
-    from benchmarks.control_peers import optimal_motion
+    from testbed.control_peers import optimal_motion
 
     motions = [run_closed_loop(controller, q, v, 6).motion for q, v in large_starts(TASK, 4)]
     ratios = [motion_cost(TASK, m) / motion_cost(TASK, optimal_motion(TASK, m)) for m in motions]

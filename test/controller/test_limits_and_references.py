@@ -17,7 +17,7 @@ from arm_core.model.references import Sinusoid, Waypoints
 from arm_core.task_file import make_task
 from arm_learning.tracking import run_closed_loop
 from arm_sim.plant import Plant
-from benchmarks.control_tasks import COST, tracking_task
+from testbed.control_tasks import COST, tracking_task
 
 pytestmark = pytest.mark.usefixtures("brief_training")
 

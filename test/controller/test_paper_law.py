@@ -16,7 +16,7 @@ from arm_core.errors import InputError
 from arm_learning.cli.main import main
 from arm_learning.experiments.tracking import START
 from arm_learning.tracking import run_closed_loop
-from benchmarks.control_tasks import tracking_task
+from testbed.control_tasks import tracking_task
 
 OPTIMUM = 75.42
 

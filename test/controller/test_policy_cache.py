@@ -10,7 +10,7 @@ from adp_controller.controller import Controller
 from adp_controller.rollout import provision
 from adp_controller.rollout.network import Network
 from arm_core.task_file import make_task
-from benchmarks.control_tasks import COST, tracking_task
+from testbed.control_tasks import COST, tracking_task
 
 CONTENT = {"robot": "robot_description", "reference": {"goal": [0.3]}, "cost": COST}
 SLIDING = make_task(CONTENT, urdf=SLIDER)

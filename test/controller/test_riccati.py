@@ -17,7 +17,7 @@ from adp_controller.rollout.sampling import Starts
 from adp_controller.rollout.schedule import whole_schedule
 from adp_controller.rollout.simulation import simulate
 from arm_core.model import batch
-from benchmarks.control_tasks import tracking_task
+from testbed.control_tasks import tracking_task
 
 TICK = 0.002
 

@@ -12,7 +12,7 @@ from adp_controller.rollout.rehearsal import Rehearsal
 from adp_controller.rollout.sampling import Starts, working_range
 from adp_controller.rollout.schedule import whole_schedule
 from adp_controller.rollout.simulation import simulate
-from benchmarks.control_tasks import large_starts, tracking_task
+from testbed.control_tasks import large_starts, tracking_task
 
 
 def untrained(task):

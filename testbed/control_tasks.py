@@ -6,7 +6,8 @@ from arm_core.model.motion import Motion
 from arm_core.model.task import Task
 from arm_core.task_file import make_task
 from arm_learning.results.words import overall_error
-from benchmarks import estimation_cases as cases
+from ioc_agents.estimator import estimate
+from ioc_agents.segments import make_segments
 
 COST = [
     {"feature": "torque_error", "weight": 1},
@@ -41,5 +42,6 @@ def large_starts(task: Task, count: int, seed: int = 1234) -> np.ndarray:
 
 def recovery_errors(task: Task, motions: list[Motion]) -> tuple[float, float]:
     """How far the weights that are learned from the motions miss: overall, and the worst one."""
-    learned, true = cases.learn(task, motions).weights, cases.truth(task)
+    blind, true = task.with_weights(None), task.cost.weights / task.cost.weights[0]
+    learned = estimate(blind, make_segments(blind, motions)).weights
     return overall_error(learned, true), np.abs(learned / true - 1).max()

@@ -1,0 +1,1 @@
+"""What tests and benchmarks share: tasks, outside solvers and peers. It is not installed."""
