@@ -50,8 +50,9 @@ class TopicReading:
         """Everything between gaps and jumps, evenly spaced, rests included."""
         if self.ticks is not None:
             return _some(tracking.stretches(self.ticks, self.notes))
+        logs = self.source.joint_logs(self.topic, self.joints)
         checks = self.arm, self.reference, self.use_effort
-        return _some(clean(self.source, self.topic, self.joints, self.notes, *checks))
+        return _some(clean(logs, self.joints, self.notes, *checks))
 
     def motions(self, ranges: Sequence[Range] | None = None) -> list[Motion]:
         """The numbered demonstrations, or else the moves between rests; or what is in `ranges`."""

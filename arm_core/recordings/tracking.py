@@ -134,6 +134,7 @@ class Collector:
     def __init__(self, joints: Sequence[str]) -> None:
         self.joints = tuple(joints)
         self.rejected = 0
+        self._notes = Notes()
         self._messages: list[Any] = []
 
     def add(self, message: Any) -> list[Motion]:
@@ -159,4 +160,9 @@ class Collector:
         if not messages:
             return []
         values = {name: [getattr(message, name) for message in messages] for name in FIELDS}
-        return demonstrations(Ticks.of(values, messages[0].name, self.joints), Notes())
+        return demonstrations(Ticks.of(values, messages[0].name, self.joints), self._notes)
+
+    def take_notes(self) -> list[str]:
+        """What was repaired in the motions returned since the last call."""
+        notes, self._notes = self._notes, Notes()
+        return list(notes)

@@ -28,13 +28,12 @@ def run(arguments: argparse.Namespace) -> int:
     """Print the findings. A recording that can be opened gives status 0, whatever its faults."""
     from arm_core.recordings.notes import Notes
     from arm_core.recordings.opening import open_recording
-    from arm_core.task_file import load_task
     from arm_learning.inspection import inspect, inspection_text
-    from arm_learning.starter_task import write_starter_task
+    from arm_learning.recorded_tasks import task_for_recordings, write_starter_task
 
     if arguments.robot and not arguments.write_task:
         raise InputError("--robot is for the starter task; add --write-task FILE")
-    task = load_task(arguments.task) if arguments.task else None
+    task = task_for_recordings(arguments.task, arguments.recording) if arguments.task else None
     notes = Notes()
     with open_recording(arguments.recording, notes, task.arm.joints if task else ()) as source:
         findings = inspect(source, notes, task, arguments.topic)

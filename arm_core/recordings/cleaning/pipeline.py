@@ -19,7 +19,6 @@ from arm_core.recordings.cleaning.publishers import gather
 from arm_core.recordings.cleaning.spacing import evenly_spaced
 from arm_core.recordings.joint_log import JointLog
 from arm_core.recordings.notes import Notes
-from arm_core.recordings.source import Source
 
 # Whether channels agree is judged from a few of the liveliest stretches, each of this many rows.
 SAMPLE_ROWS = 3000
@@ -27,13 +26,13 @@ SAMPLE_STRETCHES = 6
 
 
 def clean(
-    source: Source,
-    topic: str,
+    logs: Sequence[JointLog],
     joints: Sequence[str],
     notes: Notes,
     arm: Arm | None = None,
     reference: Reference | None = None,
     use_effort: bool = True,
+    as_logged: bool = False,
 ) -> list[Motion]:
     """The evenly spaced stretches of a topic, between its gaps and jumps.
 
@@ -45,7 +44,7 @@ def clean(
             return _liveliest(_stretches(log, arm, None, Notes()))
         return []
 
-    log = in_order(gather(source.joint_logs(topic, joints), joints, notes), notes)
+    log = in_order(gather(logs, joints, notes), notes)
     log = log if use_effort else replace(log, effort=None)
     if from_start := not has_own_origin(log):
         log = replace(log, time=log.time - log.time[0], received=None)
@@ -60,6 +59,7 @@ def clean(
     stretches = units.checked_velocity(stretches, _liveliest(stretches), joints, notes)
     if arm is not None:
         units.note_limits(max(stretches, key=len), arm, notes)
+    if arm is not None and not as_logged:
         stretches = checked_effort(stretches, _liveliest(stretches), arm, notes)
     return [Motion(s.time, s.position, s.velocity, s.effort) for s in stretches if len(s) > 1]
 

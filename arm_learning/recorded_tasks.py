@@ -1,7 +1,8 @@
-"""A first task file for a recording."""
+"""Tasks that come from a recording: its own robot, and a first task file."""
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,30 @@ from arm_core.errors import InputError
 from arm_core.files import write_files
 from arm_core.model.arm import Arm
 from arm_core.model.coupling import coupled_joints
+from arm_core.model.task import DescriptionNeededError, Task
 from arm_core.model.urdf import BUILT_IN
-from arm_core.recordings.bags.reader import Bag
+from arm_core.recordings.notes import Notes
+from arm_core.recordings.opening import open_recording
+from arm_core.recordings.recording import Paths, as_files, robot_description
 from arm_core.recordings.source import TRACKING, Source
+from arm_core.task_file import load_task
 from arm_core.topics import ROBOT_DESCRIPTION
 
-# Motions that end this close together, in rad or m, are taken to share a goal.
-SAME_GOAL = 0.1
+
+def task_for_recordings(task: Task | str | Path, recordings: Paths) -> Task:
+    """The task, or the one in that file; with `robot: robot_description`, on a bag's URDF."""
+    if isinstance(task, Task):
+        return task
+    with suppress(DescriptionNeededError):
+        return load_task(task)
+    for path in as_files(recordings):
+        with open_recording(path, Notes()) as source:
+            urdf = robot_description(source)
+        if urdf:
+            return load_task(task, urdf)
+    raise InputError(
+        f"{task}: robot: no recording holds a `{ROBOT_DESCRIPTION}` topic; give a URDF file"
+    )
 
 
 def write_starter_task(
@@ -34,7 +52,7 @@ def write_starter_task(
     files: dict[Path, str] = {}
     joints, entry = topic["motion_joints"], '"arm.urdf"  # put the path of your URDF or xacro here'
     apart = False
-    urdf = None if robot else _description(source)
+    urdf = None if robot else robot_description(source)
     if robot or urdf:
         arm = Arm(urdf) if urdf else Arm.load(str(robot))
         joints = [joint for joint in arm.joints if joint in joints]
@@ -61,31 +79,19 @@ def write_starter_task(
 
 def _cost(topic: dict[str, Any], joints: list[str], apart: bool) -> list[str]:
     """Joints that are `apart` do not affect each other, and need one weight in common."""
-    columns = [topic["motion_joints"].index(joint) for joint in joints]
-    ends = [[round(motion["to"][column], 4) for column in columns] for motion in topic["motions"]]
-    tracked = topic["type"] == TRACKING
-    if tracked:
-        reference = f"goal: {_quoted(ends[-1])}  # for `plan`; `learn` uses the recorded reference"
-    elif all(max(values) - min(values) <= SAME_GOAL for values in zip(*ends, strict=True)):
-        reference = f"goal: unknown  # learned; give it if you know it: near {_quoted(ends[-1])}"
-    else:
-        reference = "goals: unknown  # one is learned for each motion"
+    if topic["type"] != TRACKING:
+        return ["# With no `cost` and `reference`, `learn` finds both from the demonstrations.", ""]
+    end = dict(zip(topic["motion_joints"], topic["motions"][-1]["to"], strict=True))
+    goal = [round(end[joint], 4) for joint in joints]
     return [
         "reference:",
-        f"  {reference}",
+        f"  goal: {_quoted(goal)}  # for `plan`; `learn` uses the recorded reference",
         "cost:  # `learn` finds the weights",
         "  - {feature: torque_error, shared: true}" if apart else "  - {feature: torque_error}",
         "  - {feature: position}",
         "  - {feature: velocity}",
         "",
     ]
-
-
-def _description(source: Source) -> str | None:
-    for name in source.topics:
-        if isinstance(source, Bag) and name.rpartition("/")[2] == ROBOT_DESCRIPTION:
-            return source.text(name)
-    return None
 
 
 def _quoted(value: Any) -> str:
