@@ -1,7 +1,5 @@
 """Smooth paths from where the arm is onto a reference."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from arm_core.arrays import Array
@@ -13,11 +11,20 @@ _PEAK_SPEED = 1.875  # of a quintic from rest to rest, over its mean speed
 _SHARES = np.linspace(0.0, 1.0, 24)
 
 
-class Detour(NamedTuple):
-    """A path that takes the reference's place until the time of its `arrival`."""
+class Detour(Reference):
+    """A `path` that takes the place of a `reference` until the time of its `arrival`."""
 
-    path: Reference
-    arrival: float
+    def __init__(self, path: Reference, arrival: float, reference: Reference) -> None:
+        self.path, self.arrival, self.reference = path, arrival, reference
+        self.end = None if reference.end is None else max(arrival, reference.end)
+
+    def at(self, time: float | Array) -> Samples:
+        early = np.less(time, self.arrival)[..., None]
+        q, v, a = np.where(early, self.path.at(time), self.reference.at(time))
+        return q, v, a
+
+    def parameters(self) -> Array:
+        return np.concatenate([self.path.parameters(), [self.arrival], self.reference.parameters()])
 
 
 def default_speed(arm: Arm) -> Array:
@@ -53,7 +60,8 @@ def bridge(
         beyond = np.maximum(arm.lower_limit - q, q - arm.upper_limit).max(axis=1)
         outside = beyond.max() - max(beyond[0], beyond[-1], 0.0)
         too_fast = (np.abs(v) / np.maximum(speed_limit, np.abs(ends[:, 1]).max(axis=0))).max() - 1
-        tried.append((max(outside, 1e-9), max(too_fast, 1e-9), Detour(path, time + duration)))
+        detour = Detour(path, time + duration, reference)
+        tried.append((max(outside, 1e-9), max(too_fast, 1e-9), detour))
         if max(outside, too_fast) <= 1e-9:
             break
         duration *= 1.37

@@ -72,6 +72,11 @@ class Controller:
         self.reset(0.0, *reference.at(0.0)[:2])
 
     @property
+    def path(self) -> Reference:
+        """What it will track from now on: any detour, then the reference. It never changes."""
+        return self._detour or self.reference
+
+    @property
     def saturated(self) -> bool:
         """Whether the torque limit or its rate limit changed the last torque."""
         return self._limiter.saturated
@@ -110,7 +115,7 @@ class Controller:
         If it does not start where the present one is, a path within `speed_limit` leads onto it.
         """
         time = self._time + self.period
-        start = self._path.at(time)
+        start = self.path.at(time)
         detour = None
         if np.abs(np.subtract(reference.at(time)[:2], start[:2])).max() > SAME_STATE:
             speed = default_speed(self.arm) if speed_limit is None else speed_limit
@@ -161,12 +166,8 @@ class Controller:
         return index or 0
 
     def _look_ahead(self, time: float) -> None:
-        self._outlook = Outlook(self.arm, self._path, time, self.period)
+        self._outlook = Outlook(self.arm, self.path, time, self.period)
         self.law.look_ahead(self._outlook.centres, self._outlook.targets)
-
-    @property
-    def _path(self) -> Reference:
-        return self.reference if self._detour is None else self._detour.path
 
     def tick(self, time: float, q: Array, v: Array) -> Array:
         """The total torque, with gravity and within the limits, to hold until the next tick.

@@ -135,7 +135,9 @@ def test_joining_holds_the_pose_and_then_keeps_to_the_speed_limit():
 def test_a_bridge_meets_a_moving_reference_smoothly(time, position):
     wave = Sinusoid(np.zeros(2), np.full(2, 0.3), np.array([1.0, 2]), np.zeros(2))
     start = (np.full(2, position), np.zeros(2), np.zeros(2))
-    path, arrival = bridge(TASK.arm, time, start, wave, np.ones(2))
+    path = bridge(TASK.arm, time, start, wave, np.ones(2))
+    arrival = path.arrival
+    np.testing.assert_array_equal(path.at(arrival + 1), wave.at(arrival + 1))
     np.testing.assert_allclose(path.at(arrival - 1e-9), wave.at(arrival), atol=1e-6)
     assert np.abs(path.at(np.linspace(time, arrival, 300))[1]).max() < 1.02
 
