@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
 
 from arm_core.arrays import Array
 from arm_core.errors import InputError, UnknownNameError
@@ -27,22 +28,50 @@ def within(place: object) -> Iterator[None]:
 def read_bytes(path: Path) -> bytes:
     """Read a task, profile or robot description of at most `MAX_TEXT_BYTES`."""
     try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"the file is over the limit of {MAX_TEXT_BYTES >> 20} MiB")
-        return path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(MAX_TEXT_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read the file ({error.strerror}); check the path") from error
+    if len(content) > MAX_TEXT_BYTES:
+        raise InputError(f"the file is over the limit of {MAX_TEXT_BYTES >> 20} MiB")
+    return content
+
+
+class _Constructor(SafeConstructor):
+    """No entry of ours is a date, so what looks like one stays text."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
 def parse_yaml(text: str | bytes) -> Any:
     """Parse YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
     try:
-        return YAML(typ="safe", pure=True).load(text)
-    except (YAMLError, RecursionError) as error:
+        if (root := yaml.compose(text)) is None:
+            return None
+        if _expanded_size(root, {}) > MAX_TEXT_BYTES:
+            raise InputError(
+                f"its aliases (`*name`) repeat to over {MAX_TEXT_BYTES >> 20} MiB; write it plainly"
+            )
+        return yaml.constructor.construct_document(root)
+    except (YAMLError, RecursionError, ValueError, TypeError, KeyError) as error:
         raise InputError(
             f"not valid YAML: {' '.join(str(error).split())}. "
             "Look there for a tab, a no-break space, or a missing colon or bracket"
         ) from error
+
+
+def _expanded_size(node: Any, known: dict[int, int]) -> int:
+    """The characters that a node would take without aliases."""
+    if isinstance(node, tuple):
+        return sum(_expanded_size(part, known) for part in node)
+    if isinstance(node.value, str):
+        return len(node.value) + 1
+    if id(node) not in known:
+        known[id(node)] = 1 + _expanded_size(tuple(node.value), known)
+    return known[id(node)]
 
 
 def mapping(value: Any, valid: Collection[str], required: Collection[str] = ()) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from arm_core import inputs
 from arm_core.arrays import Array
 from arm_core.errors import InputError
 from arm_core.inputs import within
+from arm_core.model import packages
 from arm_core.model.arm import Arm
 from arm_core.model.cost import Cost, parse_cost
 from arm_core.model.integrators import INTEGRATORS
@@ -64,6 +65,12 @@ class Task:
     step: float | None
     law: str
     entries: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        # Identifying the arm, or learning from people, needs no forward dynamics.
+        if self.cost.terms:
+            with within("robot"):
+                self.arm.require_inertia()
 
     @property
     def from_people(self) -> bool:
@@ -184,7 +191,9 @@ def parse_task(
 def _path(folder: Path, text: str) -> Path:
     if not text.isprintable():
         raise InputError(f"{text!r} is not a path; write it with / and without double quotes")
-    return (folder / os.path.expanduser(text)).resolve()
+    # A link keeps its own name, which decides whether it is expanded as xacro.
+    path = packages.resolve(text, folder)
+    return Path(os.path.realpath(path.parent), path.name)
 
 
 def _parse_arm(entries: dict[str, Any], urdf: str | None) -> Arm:

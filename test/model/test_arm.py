@@ -24,7 +24,7 @@ MIXED = f"""<robot name="mixed">
   <joint name="bend" type="revolute"><parent link="a"/><child link="b"/><axis xyz="0 1 0"/>
     <limit lower="-2" upper="2" effort="40" velocity="3"/></joint>
   <joint name="grip" type="revolute"><parent link="c"/><child link="finger"/><axis xyz="0 1 0"/>
-    <limit lower="0" upper="1" effort="1" velocity="1"/><mimic joint="bend"/></joint>
+    <limit lower="-2.5" upper="3" effort="1" velocity="3"/><mimic joint="bend"/></joint>
 </robot>"""
 ARMS = {
     "mixed": Arm(MIXED, rotor_inertia=[0.1, 0.2, 0.3]),
@@ -110,6 +110,73 @@ def test_the_fingerprint_follows_the_physics_and_not_the_text():
     assert all(Arm(MIXED.replace(*change)).fingerprint != same.fingerprint for change in changes)
 
 
+def test_a_copy_with_other_parameters_is_the_arm_of_that_urdf():
+    arm = ARMS["mixed"]
+    text = MIXED.replace('"1.5"', '"2.5"').replace('"0.4"', '"0.9"').replace("0.3 0 0", "0.4 0 0")
+    other = Arm(text, rotor_inertia=0.5)
+    before, names = arm.fingerprint, ("inertias", "placements", "rotor_inertia", "damping")
+    changed = arm.with_parameters(**{name: getattr(other, name) for name in names})
+    q, v, u = np.random.default_rng(0).normal(size=(3, 3))
+    assert changed.acceleration(q, v, u) == pytest.approx(other.acceleration(q, v, u))
+    assert changed.fingerprint != before == arm.with_parameters().fingerprint
+
+
+# The forearm stays level, as a parallel link keeps it. Its mimic comes first in Pinocchio's order.
+PALLETISER = """<robot name="palletiser"><link name="base"/>
+  <link name="upper"><inertial><origin xyz="0.5 0 0"/><mass value="3"/>
+    <inertia ixx="0.1" iyy="0.2" izz="0.2" ixy="0" ixz="0" iyz="0"/></inertial></link>
+  <link name="level"><inertial><origin xyz="0.6 0 0"/><mass value="4"/>
+    <inertia ixx="0.1" iyy="0.3" izz="0.3" ixy="0" ixz="0" iyz="0"/></inertial></link>
+  <joint name="lift" type="revolute"><parent link="base"/><child link="upper"/><axis xyz="0 -1 0"/>
+    <limit lower="-2" upper="2" effort="200" velocity="3"/>
+    <safety_controller k_velocity="1" soft_lower_limit="-1.8" soft_upper_limit="1.8"/></joint>
+  <joint name="keep" type="revolute"><parent link="upper"/><child link="level"/>
+    <origin xyz="1 0 0"/><axis xyz="0 -1 0"/><limit lower="-1" upper="3" effort="0" velocity="2"/>
+    <mimic joint="lift" multiplier="-1" offset="0.1"/></joint>
+</robot>"""
+
+
+@given(st.floats(-1, 1), st.floats(-2, 2), st.floats(-5, 5))
+def test_a_mimic_joint_moves_with_its_leader(q, v, a):
+    inertia, moment = 0.2 + 3 * 0.5**2 + 4 * 1**2, 9.81 * (3 * 0.5 + 4 * 1)
+    torque = Arm(PALLETISER).inverse_dynamics(*np.array([[q], [v], [a]]))
+    assert torque == pytest.approx([inertia * a + moment * np.cos(q)])
+
+
+def test_soft_limits_and_a_mimics_limits_bind():
+    arm = Arm(PALLETISER)
+    assert (*arm.lower_limit, *arm.upper_limit, *arm.velocity_limit) == (-1.8, 1.1, 2)
+    unset = PALLETISER.replace('"-1.8"', '"0"').replace('"1.8"', '"0"')
+    assert Arm(unset).lower_limit == [-2]
+
+
+def test_a_locked_joint_and_its_mimic_stay_where_their_limits_put_them():
+    text = MIXED.replace('lower="-2"', 'lower="0.5"').replace(
+        'lower="0" upper="1"', 'lower="0.2" upper="1"'
+    )
+    whole, locked = Arm(text), Arm(text, ["spin"])
+    a = np.array([1.0, 0, 0])
+    expected = whole.inverse_dynamics(np.array([0.7, 0.2, 0.5]), 0 * a, a)[:1]
+    assert locked.inverse_dynamics(np.array([0.7]), 0 * a[:1], a[:1]) == pytest.approx(expected)
+
+
+def test_a_point_mass_is_valid_with_rotor_inertia():
+    point = PALLETISER.replace('<mimic joint="lift" multiplier="-1" offset="0.1"/>', "")
+    point = point.replace("0.6 0 0", "0 0 0").replace(
+        'ixx="0.1" iyy="0.3" izz="0.3"', 'ixx="0" iyy="0" izz="0"'
+    )
+    with pytest.raises(InputError, match=r"link 'level'.*rotor_inertia"):
+        Arm(point).require_inertia()
+    arm = Arm(point, rotor_inertia=0.1)
+    arm.require_inertia()
+    assert arm.mass_matrix(np.zeros(2))[1, 1] == pytest.approx(0.1)
+
+
+def test_a_link_may_have_a_joints_name():
+    named = Arm(MIXED.replace('"c"', '"spin"').replace('"a"', '"lift"'), ["spin", "bend"])
+    assert named.gravity(np.ones(2)) == pytest.approx(Arm(MIXED, named.joints).gravity(np.ones(2)))
+
+
 def test_xacro_is_expanded_with_its_arguments(tmp_path):
     header = '<robot name="x" xmlns:xacro="http://www.ros.org/wiki/xacro">'
     text = MIXED.replace('<robot name="mixed">', f'{header}<xacro:property name="two" value="2"/>')
@@ -150,9 +217,14 @@ def test_public_arms_load(public_data, file, options, dof):
         (MIXED.replace('"0.4"', '"-0.4"'), None, "'spin' has a negative damping"),
         (MIXED[:-20], None, "not valid XML"),
         ("<sdf/>", None, "<sdf>"),
+        (MIXED.replace('ixy="0.001"', 'ixy="0.03"', 1), None, "link 'a' has an impossible inertia"),
+        (MIXED.replace('iyy="0.03"', 'iyy="-0.03"', 1), None, "link 'a' has an impossible inertia"),
+        (MIXED.replace('child link="finger"', 'child link="b"'), None, "'b' is the child of 2"),
+        (MIXED.replace('mimic joint="bend"', 'mimic joint="grip"'), None, "'grip' mimics itself"),
+        (f"<robot>{'<a>' * 50_000}{'</a>' * 50_000}</robot>", None, "nested over 64 deep"),
     ],
     ids=lambda value: "urdf" if str(value).startswith("<") else str(value),
 )
 def test_a_bad_description_is_refused_by_name(urdf, joints, message):
     with pytest.raises(InputError, match=message):
-        Arm(urdf, joints)
+        Arm(urdf, joints).require_inertia()
