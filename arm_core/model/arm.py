@@ -64,8 +64,8 @@ class Arm:
         self._order = order = np.array([joint.idx_v for joint in moving])
         same = np.array_equal(order, np.arange(self.dof))
         # Indices between our order and Pinocchio's. A slice, where they agree, costs no copy.
-        self.to_model: Any = slice(None) if same else np.argsort(order)
-        self.from_model: Any = slice(None) if same else order
+        self._to_model: Any = slice(None) if same else np.argsort(order)
+        self._from_model: Any = slice(None) if same else order
         ratios, self._offset = np.eye(model.nv)[:, order], np.zeros(model.nv)
         for name, mimic in mechanism.mimics.items():
             row = model.joints[model.getJointId(name)].idx_v
@@ -148,15 +148,15 @@ class Arm:
 
     def configuration(self, q: Array) -> Array:
         """Positions (..., n) as the model's, (..., model.nq)."""
-        return q[..., self.to_model] if self.coupling is None else self.tangent(q) + self._offset
+        return q[..., self._to_model] if self.coupling is None else self.tangent(q) + self._offset
 
     def tangent(self, v: Array) -> Array:
         """Velocities or accelerations (..., n) as the model's, (..., model.nv)."""
-        return v[..., self.to_model] if self.coupling is None else v @ self.coupling.T
+        return v[..., self._to_model] if self.coupling is None else v @ self.coupling.T
 
     def generalised(self, values: Array) -> Array:
         """The model's torques, or a Jacobian's columns, (..., model.nv) as ours, (..., n)."""
-        return values[..., self.from_model] if self.coupling is None else values @ self.coupling
+        return values[..., self._from_model] if self.coupling is None else values @ self.coupling
 
     def friction(self, v: Array) -> Array:
         """The torque that friction takes, at one velocity or at rows of them."""
@@ -183,18 +183,18 @@ class Arm:
         if self.coupling is not None:
             net = u - self.inverse_dynamics(q, v, np.zeros(self.dof))
             return np.asarray(np.linalg.solve(self.mass_matrix(q), net))
-        i = self.to_model
+        i = self._to_model
         net = u - self.friction(v) if self.has_friction else u
-        return np.array(pin.aba(self.model, self.data, q[i], v[i], net[i])[self.from_model])
+        return np.array(pin.aba(self.model, self.data, q[i], v[i], net[i])[self._from_model])
 
     def linearise(self, q: Array, v: Array, u: Array) -> tuple[Array, Array, Array, Array]:
         """The acceleration a, and ∂a/∂q, ∂a/∂v and ∂a/∂u = M⁻¹."""
         if self.coupling is None:
-            i = self.to_model
+            i = self._to_model
             net = u - self.friction(v) if self.has_friction else u
             blocks = pin.computeABADerivatives(self.model, self.data, q[i], v[i], net[i])
             by_q, by_v, by_u = map(self._square, blocks)
-            a = self.data.ddq[self.from_model].copy()
+            a = self.data.ddq[self._from_model].copy()
         else:
             a, by_u = self.acceleration(q, v, u), np.linalg.inv(self.mass_matrix(q))
             state = self.configuration(q), self.tangent(v), self.tangent(a)

@@ -7,7 +7,6 @@ import numpy as np
 import pinocchio as pin
 
 from arm_core.arrays import Array
-from arm_core.model import batch
 from arm_core.model.arm import Arm
 
 
@@ -18,29 +17,37 @@ def torques(arm: Arm, q: Array, v: Array, a: Array) -> Array:
 
 def accelerations(arm: Arm, q: Array, v: Array, u: Array) -> Array:
     """Forward dynamics."""
+    if arm.coupling is not None:  # Pinocchio's forward dynamics know no mimic joints
+        return np.linalg.solve(mass_matrices(arm, q), (u - torques(arm, q, v, 0 * v))[..., None])[
+            ..., 0
+        ]
     return _over_rows("aba", arm, q, v, u - arm.friction(v))
 
 
 def mass_matrices(arm: Arm, q: Array) -> Array:
     """M(q), (N, n, n)."""
     model, data, crba = arm.model, arm.data, pin.crba
-    matrices = np.empty((len(q), arm.dof, arm.dof))
-    for index, position in enumerate(np.ascontiguousarray(q[:, arm.to_model])):
+    matrices = np.empty((len(q), model.nv, model.nv))
+    for index, position in enumerate(*_in_model(arm, q)):
         matrices[index] = crba(model, data, position)
-    return matrices[:, arm.from_model][..., arm.from_model]
+    return _square(arm, matrices)
 
 
 def linearise(arm: Arm, q: Array, v: Array, u: Array) -> tuple[Array, Array]:
     """Accelerations (N, n), and their Jacobians (N, n, 3n) with respect to [q, v, u]."""
-    model, data, derivatives = arm.model, arm.data, pin.computeABADerivatives
-    blocks = np.empty((len(q), 3, arm.dof, arm.dof))
-    rows = (np.ascontiguousarray(x[:, arm.to_model]) for x in (q, v, u - arm.friction(v)))
-    for block, position, velocity, torque in zip(blocks, *rows, strict=True):
-        block[0], block[1], block[2] = derivatives(model, data, position, velocity, torque)
-    blocks = blocks[:, :, arm.from_model][..., arm.from_model]
+    a, blocks = accelerations(arm, q, v, u), np.empty((len(q), 3, arm.model.nv, arm.model.nv))
+    model, data, plain = arm.model, arm.data, arm.coupling is None
+    derivatives = pin.computeABADerivatives if plain else pin.computeRNEADerivatives
+    rows = _in_model(arm, q, v, u - arm.friction(v) if plain else a)
+    for block, position, velocity, third in zip(blocks, *rows, strict=True):
+        block[0], block[1], block[2] = derivatives(model, data, position, velocity, third)
+    blocks = _square(arm, blocks)
+    if not plain:
+        blocks[:, 2] = np.linalg.inv(blocks[:, 2])
+        blocks[:, :2] = -blocks[:, 2:] @ blocks[:, :2]
     blocks[:, 1] -= blocks[:, 2] * arm.friction_slope(v)[:, None, :]
     jacobians = blocks.transpose(0, 2, 1, 3).reshape(len(q), arm.dof, 3 * arm.dof)
-    return accelerations(arm, q, v, u), jacobians
+    return a, jacobians
 
 
 @lru_cache(maxsize=8)
@@ -49,15 +56,15 @@ def _pool(arm: Arm) -> Any:
 
 
 def _over_rows(algorithm: str, arm: Arm, *arguments: Array) -> Array:
-    rows = [np.ascontiguousarray(x[:, arm.to_model], dtype=float) for x in arguments]
+    rows = _in_model(arm, *arguments)
     # Only builds with OpenMP have the batched calls, which are quicker even on one thread.
     if batched := len(rows[0]) and getattr(pin, f"{algorithm}InParallel", None):
-        result = batched(1, _pool(arm), *(x.T for x in rows)).reshape(arm.dof, -1).T
+        result = batched(1, _pool(arm), *(x.T for x in rows)).reshape(arm.model.nv, -1).T
     else:
-        single, result = getattr(pin, algorithm), np.empty((len(rows[0]), arm.dof))
+        single, result = getattr(pin, algorithm), np.empty((len(rows[0]), arm.model.nv))
         for index, point in enumerate(zip(*rows, strict=True)):
             result[index] = single(arm.model, arm.data, *point)
-    return np.asarray(result[:, arm.from_model])
+    return arm.generalised(result)
 
 
 _SHIFT = 1e-6
@@ -82,7 +89,7 @@ def acceleration_curvature(
         before = np.minimum(place.astype(int), len(knots) - 2)
         return sampled[before] + (place - before)[:, None, None] * np.diff(sampled, axis=0)[before]
     n = arm.dof
-    a, jacobians = batch.linearise(arm, q, v, u)
+    a, jacobians = linearise(arm, q, v, u)
     nu = (jacobians[:, :, 2 * n :] @ multipliers[:, :, None])[..., 0]
     slopes = _torque_jacobian_slopes(arm, q, v, a)
 
@@ -105,18 +112,17 @@ def acceleration_curvature(
 
 def _torque_jacobian_slopes(arm: Arm, q: Array, v: Array, a: Array) -> Array:
     """∂²ID_i/∂q_k∂y_j, indexed [point, k, y among (q, v, a), j, i]."""
-    n, order, back = arm.dof, arm.to_model, arm.from_model
+    n = arm.dof
     model, data, derivatives = arm.model, arm.data, pin.computeRNEADerivatives
-    shifted = np.ascontiguousarray((q[:, None] + _SHIFT * np.eye(n + 1, n))[..., order])
-    blocks = np.empty((len(q), n + 1, 3, n, n))
-    rates = (np.ascontiguousarray(x[:, order]) for x in (v, a))
+    shifted, *rates = _in_model(arm, q[:, None] + _SHIFT * np.eye(n + 1, n), v, a)
+    blocks = np.empty((len(q), n + 1, 3, model.nv, model.nv))
     for point, positions, velocity, acceleration in zip(blocks, shifted, *rates, strict=True):
         for block, position in zip(point, positions, strict=True):
             block[0], block[1], block[2] = derivatives(
                 model, data, position, velocity, acceleration
             )
     slopes = (blocks[:, :n] - blocks[:, n:]) / _SHIFT
-    return slopes[..., back, :][..., back].swapaxes(3, 4)
+    return _square(arm, slopes).swapaxes(3, 4)
 
 
 _WORLD_AXES = pin.ReferenceFrame.LOCAL_WORLD_ALIGNED
@@ -126,7 +132,7 @@ def frame_motion(arm: Arm, frame: int, q: Array, v: Array) -> Array:
     """Position and velocity, (N, 2, 3)."""
     model, data = arm.model, arm.data
     motion = np.empty((len(q), 2, 3))
-    for row, position, velocity in zip(motion, *_in_model_order(arm, q, v), strict=True):
+    for row, position, velocity in zip(motion, *_in_model(arm, q, v), strict=True):
         pin.forwardKinematics(model, data, position, velocity)
         row[0] = pin.updateFramePlacement(model, data, frame).translation
         row[1] = pin.getFrameVelocity(model, data, frame, _WORLD_AXES).linear
@@ -136,16 +142,21 @@ def frame_motion(arm: Arm, frame: int, q: Array, v: Array) -> Array:
 def frame_jacobians(arm: Arm, frame: int, q: Array, v: Array) -> Array:
     """Their Jacobians with respect to [q, v, u], (N, 2, 3, 3n). Note that ∂(J·v)/∂q = dJ/dt."""
     model, data, n = arm.model, arm.data, arm.dof
-    pairs = np.empty((len(q), 2, 6, n))
-    for row, position, velocity in zip(pairs, *_in_model_order(arm, q, v), strict=True):
+    pairs = np.empty((len(q), 2, 6, model.nv))
+    for row, position, velocity in zip(pairs, *_in_model(arm, q, v), strict=True):
         pin.computeJointJacobiansTimeVariation(model, data, position, velocity)
         row[0].flat = pin.getFrameJacobian(model, data, frame, _WORLD_AXES)
         row[1].flat = pin.getFrameJacobianTimeVariation(model, data, frame, _WORLD_AXES)
     jacobians = np.zeros((len(q), 2, 3, 3 * n))
-    jacobians[..., :n] = pairs[:, :, :3, arm.from_model]
+    jacobians[..., :n] = arm.generalised(pairs[:, :, :3])
     jacobians[:, 1, :, n : 2 * n] = jacobians[:, 0, :, :n]
     return jacobians
 
 
-def _in_model_order(arm: Arm, *arrays: Array) -> list[Array]:
-    return [np.ascontiguousarray(x[:, arm.to_model]) for x in arrays]
+def _in_model(arm: Arm, q: Array, *rates: Array) -> list[Array]:
+    rows = arm.configuration(q), *map(arm.tangent, rates)
+    return [np.ascontiguousarray(x, dtype=float) for x in rows]
+
+
+def _square(arm: Arm, matrices: Array) -> Array:
+    return arm.generalised(arm.generalised(matrices).swapaxes(-1, -2)).swapaxes(-1, -2)

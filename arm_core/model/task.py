@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from arm_core.model import packages
 from arm_core.model.arm import Arm
 from arm_core.model.cost import Cost, parse_cost
 from arm_core.model.integrators import INTEGRATORS
+from arm_core.model.primitive import Primitive, parse_primitive
 from arm_core.model.reference_entry import KINDS, parse_references
 from arm_core.model.references import Goal, Reference
 from arm_core.model.urdf import BUILT_IN
@@ -76,6 +78,14 @@ class Task:
     def from_people(self) -> bool:
         """Whether cost and reference are left to be learned from people's demonstrations."""
         return not self.cost.terms
+
+    @cached_property
+    def primitive(self) -> Primitive | None:
+        """The cost that was learned from people's demonstrations, if the task has one."""
+        if "primitive" not in self.entries:
+            return None
+        with within("primitive"):
+            return parse_primitive(self.entries["primitive"], self.arm)
 
     @property
     def reference(self) -> Reference:
@@ -185,7 +195,10 @@ def parse_task(
         step = inputs.bounded(entries["step"], 1e-4, 10) if "step" in entries else None
     integrator = inputs.choice(entries.get("integrator", "rk4"), "integrator", INTEGRATORS)
     law = inputs.choice(entries.get("law", LAWS[0]), "law", LAWS)
-    return Task(arm, references, kind == "goals", cost, integrator, step, law, entries)
+    task = Task(arm, references, kind == "goals", cost, integrator, step, law, entries)
+    if task.primitive and cost.terms:
+        raise InputError("primitive: it takes the place of 'reference' and 'cost'; keep one kind")
+    return task
 
 
 def _path(folder: Path, text: str) -> Path:

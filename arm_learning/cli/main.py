@@ -5,10 +5,11 @@ import gc
 import importlib
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
-from arm_core.errors import ArmLearningError
+from arm_core.errors import ArmLearningError, InputError
 
 COMMANDS = ("demo", "hardware", "track", "learn", "plan", "record", "inspect", "reproduce")
 
@@ -37,7 +38,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     arguments = build_parser().parse_args(argv)
     try:
-        return int(arguments.run(arguments))
+        status = int(arguments.run(arguments))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as in `arm-learning ... | head`; Python would complain again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(
+            f"arm-learning {arguments.command}: {error.filename}: {error.strerror}", file=sys.stderr
+        )
+        return InputError.exit_status
     except ArmLearningError as error:
         print(f"arm-learning {arguments.command}: {error}", file=sys.stderr)
         return error.exit_status

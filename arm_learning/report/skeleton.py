@@ -31,7 +31,7 @@ class Skeleton:
         model, data = self.arm.model, self.arm.data
         poses = []
         for q in positions:
-            pin.forwardKinematics(model, data, q[self.arm.to_model])
+            pin.forwardKinematics(model, data, self.arm.configuration(q))
             placements = data.oMi.tolist()
             tips = [placements[joint].act(offset) for joint, offset in self._ends.items()]
             poses.append(np.array([placement.translation for placement in placements] + tips))

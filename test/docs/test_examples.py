@@ -56,6 +56,8 @@ def test_links_and_paths_lead_somewhere(page):
     text = page.read_text()
     for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / link).exists(), link
-    packages = "arm_core|arm_sim|arm_learning|adp_controller|ioc_agents|benchmarks|test|config|msg"
+    packages = (
+        "arm_core|arm_sim|arm_learning|adp_controller|ioc_agents|benchmarks|testbed|test|config|msg"
+    )
     for path in re.findall(rf"`((?:{packages})/[\w/]+(?:\.\w+|/))`", text):
         assert (ROOT / path).exists(), path

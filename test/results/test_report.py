@@ -178,7 +178,7 @@ def test_the_skeleton_ends_at_the_arms_last_frame():
     arm = Arm.load("panda", joints=[f"panda_joint{i}" for i in (3, 1, 2, 7, 4, 6, 5)])
     skeleton, q = Skeleton(arm), np.linspace(-1, 1, 7)
     (pose,) = skeleton.poses(q[None])
-    pin.framesForwardKinematics(arm.model, arm.data, q[arm.to_model])
+    pin.framesForwardKinematics(arm.model, arm.data, arm.configuration(q))
     hand = arm.data.oMf[arm.frame_id("panda_hand_tcp")].translation
     np.testing.assert_allclose(pose[skeleton.tips], [hand], atol=1e-12)
     assert not skeleton.view(pose[None])["planar"]
