@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from arm_core.arrays import Array
-from arm_core.files import write_files
+from arm_core.files import write_results
 from arm_core.model.motion import Motion
 from arm_core.optimal.planner import plan
 from arm_core.task_file import make_task
@@ -56,7 +56,7 @@ def run(out: Path) -> None:
     }
     picture = io.BytesIO()
     _plot(motion, task.arm.joints, segments, runs).savefig(picture, format="png", dpi=130)
-    write_files(
+    write_results(
         {out / "ioc.png": picture.getvalue(), out / "ioc.json": json.dumps(outcome, indent=2)}
     )
     _show(outcome)

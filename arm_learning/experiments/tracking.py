@@ -12,7 +12,7 @@ from adp_controller.paper.constants import PROBING_TIME
 from adp_controller.paper.continuous import History, learn_continuously
 from adp_controller.paper.law import PaperLaw
 from arm_core.arrays import Array
-from arm_core.files import write_files
+from arm_core.files import write_results
 from arm_core.task_file import make_task
 from arm_learning.tracking import Run, motion_cost, run_closed_loop
 
@@ -63,7 +63,7 @@ def run(out: Path) -> None:
     picture = io.BytesIO()
     _plot(history, sampled, found).savefig(picture, format="png", dpi=130)
     files = out / "tracking.png", out / "tracking.json"
-    write_files({files[0]: picture.getvalue(), files[1]: json.dumps(outcome, indent=2)})
+    write_results({files[0]: picture.getvalue(), files[1]: json.dumps(outcome, indent=2)})
     print(
         f"Distance from the 23 published weights, over their norm: {misses['continuous']:.2%} in "
         f"continuous time, {misses['sampled']:.2%} sampled at 500 Hz.\n"

@@ -40,7 +40,9 @@ class Skeleton:
     def view(self, poses: Array) -> dict[str, float | bool]:
         """The camera's yaw and pitch: square on to a planar arm, else from beside and above."""
         any_pose = np.sin(1.0 + np.arange(self.arm.dof))
-        motions = pin.computeJointJacobians(self.arm.model, self.arm.data, any_pose).reshape(6, -1)
+        motions = pin.computeJointJacobians(
+            self.arm.model, self.arm.data, self.arm.configuration(any_pose)
+        ).reshape(6, -1)
         slides, turns = motions[:3], motions[3:]
         normal = turns[:, np.argmax(np.linalg.norm(turns, axis=0))]
         off_plane = np.abs(np.cross(normal, turns.T)).max() + np.abs(normal @ slides).max()
