@@ -1,6 +1,5 @@
 """A recording or a plan as a reference for the controller."""
 
-import logging
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -9,42 +8,62 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from arm_core.errors import InputError
+from arm_core.inputs import within
 from arm_core.model.arm import Arm
+from arm_core.model.limits import AT_REST
 from arm_core.model.motion import Motion
 from arm_core.model.noise import smooth
-from arm_core.model.references import Waypoints
-from arm_core.recordings.notes import Notes
-from arm_core.recordings.opening import choose_topic, open_recording
-from arm_core.recordings.topic_reading import TopicReading
+from arm_core.model.references import BRAKING_TIME, Spline, stop_along
+from arm_core.recordings.recording import read_stretches
 
 SHORTEST_PIECE = 0.01
 LONGEST_GAP = 1.0
 # Cross-validation suits the positions. Their second derivative needs this many times its penalty.
 HEAVIER = 10.0
-
-_log = logging.getLogger(__name__)
-
-
-def read_reference(path: Path, arm: Arm) -> Waypoints:
-    """The whole of a bag or CSV file, smoothed, from time 0."""
-    notes = Notes()
-    with open_recording(path, notes, arm.joints) as source:
-        topic = choose_topic(source, arm.joints, None, notes)
-        reference = reference_through(
-            *TopicReading(source, topic, arm.joints, notes, arm).stretches
-        )
-    for note in notes:
-        _log.warning("%s: %s", path, note)
-    return reference
+# A recording never quite rests. One that ends slower than this is slowed to its last position.
+CREEP = 0.2
 
 
-def reference_through(*motions: Motion) -> Waypoints:
-    """The path of least acceleration through the positions of successive motions, from time 0.
+def read_reference(path: Path, arm: Arm) -> Spline:
+    """The whole of a bag or CSV file, from time 0."""
+    motions = read_stretches(path, arm, use_effort=False).motions
+    with within(path):
+        return reference_through(*motions)
 
-    Noise is smoothed away first. Velocities count only at the two ends, since those of an Euler
-    plan run half a step ahead of its positions.
+
+def reference_through(*motions: Motion) -> Spline:
+    """Cubic pieces through the rows of successive motions, from time 0 to their last position.
+
+    Where the velocities are the positions' derivative, as a plan's are, the pieces take both, as
+    joint_trajectory_controller would. Otherwise it is the path of least acceleration through the
+    positions, with their noise smoothed away.
     """
     _check_joins(motions)
+    first = motions[0]
+    if len(motions) == 1 and first.velocity is not None and _velocities_fit(first):
+        path = Spline(first.time - first.time[0], first.position, first.velocity)
+    else:
+        path = _through_positions(motions)
+    if path.end <= BRAKING_TIME or not AT_REST < np.abs(path.velocity[-1]).max() <= CREEP:
+        return path
+    stop = stop_along(path, path.end - BRAKING_TIME / 2, BRAKING_TIME)
+    kept = path.time < stop.time[0] - 1e-4
+    parts = ((path.time, stop.time), (path.position, stop.position), (path.velocity, stop.velocity))
+    return Spline(*(np.concatenate([body[kept], tail]) for body, tail in parts))
+
+
+def _velocities_fit(motion: Motion) -> bool:
+    """Whether the trapezoidal rule holds, to a tenth of h·Δv.
+
+    Noise misses it by half of that or more, and so do Euler's velocities, half a step off.
+    """
+    assert motion.velocity is not None
+    v = motion.velocity
+    miss = np.diff(motion.position, axis=0) / motion.step - (v[:-1] + v[1:]) / 2
+    return bool(np.linalg.norm(miss) <= 0.1 * np.linalg.norm(np.diff(v, axis=0)))
+
+
+def _through_positions(motions: Sequence[Motion]) -> Spline:
     times, positions, speeds = [], [], []
     for motion in motions:
         count = len(motion.time) - 1
@@ -61,8 +80,7 @@ def reference_through(*motions: Motion) -> Waypoints:
         "not-a-knot" if velocity is None else (1, velocity[row])
         for velocity, row in ((speeds[0], 0), (speeds[-1], -1))
     ]
-    spline = CubicSpline(time, position, bc_type=ends)
-    return Waypoints(time, position, spline(time, 1), spline(time, 2))
+    return Spline(time, position, CubicSpline(time, position, bc_type=ends)(time, 1))
 
 
 def _check_joins(motions: Sequence[Motion]) -> None:

@@ -7,6 +7,7 @@ import pytest
 from sample_recordings import csv_text, make_sample_task, noisy, rows_of, settle
 
 from arm_core.errors import InputError
+from arm_core.model.limits import check_reference
 from arm_core.model.motion import Motion
 from arm_core.model.noise import THIRD_DIFFERENCE, _residual
 from arm_core.model.references import Sinusoid
@@ -29,7 +30,10 @@ def test_a_plan_is_met_at_every_row_from_time_zero(as_task, task, step, integrat
     plan = settle(task.arm, (-0.3, 0.6), step=step, integrator=integrator)
     reference = as_task(replace(plan, time=plan.time + 17)).reference
     position, velocity, acceleration = reference.at(plan.time)
-    np.testing.assert_allclose(position, plan.position, atol=1e-6)
+    early = plan.time < plan.time[-1] - 0.125  # what is left of its speed is then braked away
+    np.testing.assert_allclose(position[early], plan.position[early], atol=1e-6)
+    np.testing.assert_allclose(reference.at(99.0)[0], plan.position[-1], atol=1e-6)
+    check_reference(task.arm, reference)
     assert not velocity[0].round(9).any()
     planned = np.abs(np.diff(plan.velocity, axis=0)).max() / step
     assert np.abs(acceleration).max() < 2 * planned
@@ -53,6 +57,15 @@ def test_a_rough_recording_is_smoothed(as_task, step, fault):
         rough = noisy(clean, 1e-3, 0.05, None)
     misses = np.subtract(as_task(rough).reference.at(time), WAVE.at(time))
     assert (np.sqrt(np.mean(misses**2, axis=(1, 2))) < [1e-3, 0.01, 0.15]).all()
+
+
+@pytest.mark.parametrize("speed", [0.0, 0.1, 2.0])
+def test_a_recording_stops_at_its_last_position_or_is_refused(as_task, speed):
+    time = np.arange(0, 1.005, 0.01)
+    position = np.outer(np.sin(np.pi * time / 2) ** 2 + speed * time**2 / 2, [0.5, -1])
+    task = as_task(noisy(Motion(time, position), 1e-5, None, None))
+    path = task.reference.at(np.linspace(0, 3, 3000))[0]
+    assert [path[:, 1].min(), path[-1, 1]] == pytest.approx([position[-1, 1]] * 2, abs=1e-4)
 
 
 def test_a_short_gap_is_bridged_and_a_long_one_refused(as_task):
