@@ -49,7 +49,7 @@ def definition(kind: str) -> str:
 
 def _text(kind: str) -> str:
     """Wheels and colcon both install .msg files under the prefix that holds the Python package."""
-    package = importlib.import_module(kind.partition("/")[0])
+    package = importlib.import_module(kind.rpartition("/")[0].replace("/", "."))
     for prefix in Path(package.__path__[0]).parents:
         if (path := prefix / "share" / f"{kind}.msg").is_file():
             return path.read_text(encoding="utf-8")
