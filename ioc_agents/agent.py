@@ -3,15 +3,43 @@
 import hashlib
 import secrets
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
 from arm_core import inputs
 from arm_core.model.task import Task
 from ioc_agents.graph import Graph
-from ioc_agents.message import FORMAT, Drop, Message
 from ioc_agents.parameters import MEMORY
 from ioc_agents.protocols import PROTOCOLS
+from ioc_agents.protocols.base import Content, Drop
+
+FORMAT = 1
+HEADER_BYTES = 72  # of a serialised message with empty arrays
+
+
+@dataclass(frozen=True, eq=False)
+class Message:
+    """One agent's word to all its neighbours in one round: msg/Consensus.msg, without ROS.
+
+    Attributes:
+        session: Drawn anew each time the sender starts, since its rounds then count from 1 again.
+        fingerprint: A digest of all that the agents must have in common.
+    """
+
+    sender: int
+    session: int
+    round: int
+    fingerprint: str
+    content: Content
+    format: int = FORMAT
+
+    @property
+    def size(self) -> int:
+        """Bytes when serialised, to within padding."""
+        content = self.content
+        numbers = len(content.values) + len(content.headers) + len(content.inventory)
+        return HEADER_BYTES + 8 * numbers
 
 
 class Agent:

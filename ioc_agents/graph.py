@@ -61,6 +61,8 @@ class Graph:
         """The distance to every agent that `agent` can reach."""
         hops, queue = {agent: 0}, [agent]
         for reached in queue:
+            if len(hops) == self.agents:
+                break
             for neighbour in self.neighbours[reached]:
                 if neighbour not in hops:
                     hops[neighbour] = hops[reached] + 1

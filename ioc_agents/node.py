@@ -1,38 +1,75 @@
 """The agents as ROS nodes. One process hosts one or several, each under its own name."""
 
 import sys
+import threading
 import time
-from collections.abc import Mapping
+from array import array
+from collections import deque
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from rclpy.serialization import deserialize_message
 
 from arm_core import topics
+from arm_core.arrays import Array
 from arm_core.errors import InputError
 from arm_core.inputs import parse_yaml, within
 from arm_core.model.task import Task
 from arm_core.ros import qos
-from arm_core.ros.node import declare, node_task, run
+from arm_core.ros.node import declare, node_task, run, waiting_messages
 from arm_core.task_file import make_task
 from arm_learning import msg
-from ioc_agents.agent import Agent
-from ioc_agents.conversion import from_consensus, to_consensus, to_estimate
+from ioc_agents.agent import Agent, Message
 from ioc_agents.graph import make_graph
 from ioc_agents.intake import LiveIntake, share_recording
-from ioc_agents.message import Drop
 from ioc_agents.parameters import PARAMETERS
-from ioc_agents.tick_queue import TickQueue
+from ioc_agents.protocols.base import Content, Drop
 
 IDLE_PERIOD = 1.0  # seconds between the rounds of a settled agent
 INTAKE_PERIOD = 0.1
 REPORT_PERIOD = 0.2  # the least seconds between estimates that differ only in their numbers
+MOST_WAITING = 100_000  # over three minutes at 500 Hz
+POLL_INTERVAL = 0.05
 
 # The protocols repair any loss, so a short queue will do.
 CONSENSUS = QoSProfile(depth=10)
+
+
+class TickQueue:
+    """Moves serialised ticks out of DDS on a thread of its own.
+
+    Fast DDS holds 5,000 messages whatever the depth asked for, and a long fit outlasts those. An
+    executor would wait for the interpreter's lock at each message, and fall behind the arm.
+    """
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._ticks: deque[bytes] = deque(maxlen=MOST_WAITING)
+        self._subscription = node.create_subscription(
+            msg.Tracking, topics.TRACKING, lambda _: None, qos.LOSSLESS, raw=True
+        )
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._poll, daemon=True)
+        self._thread.start()
+
+    def drain(self) -> Iterator[bytes]:
+        """The ticks that are waiting now, oldest first."""
+        return (self._ticks.popleft() for _ in range(len(self._ticks)))
+
+    def close(self) -> None:
+        """End the thread and the node."""
+        self._closed.set()
+        self._thread.join()
+        self._node.destroy_node()
+
+    def _poll(self) -> None:
+        while not self._closed.wait(POLL_INTERVAL):
+            self._ticks.extend([tick for tick, _ in waiting_messages(self._subscription)])
 
 
 class AgentNode(Node):
@@ -121,6 +158,61 @@ class AgentNode(Node):
             if answer != self._announced:
                 self._announced = answer
                 self.get_logger().info(f"{answer}. {estimate.reason}")
+
+
+def to_consensus(message: Message) -> msg.Consensus:
+    """The message as it travels."""
+    return msg.Consensus(
+        format=message.format,
+        sender=message.sender,
+        session=message.session,
+        round=message.round,
+        digest=message.content.digest,
+        headers=array("Q", message.content.headers),
+        inventory=array("Q", message.content.inventory),
+        values=_floats(message.content.values),
+        fingerprint=message.fingerprint,
+    )
+
+
+def from_consensus(sent: msg.Consensus) -> Message:
+    """The message as agents read it."""
+    content = Content(np.array(sent.values), sent.digest, sent.headers, sent.inventory)
+    return Message(sent.sender, sent.session, sent.round, sent.fingerprint, content, sent.format)
+
+
+def to_estimate(agent: Agent) -> msg.Estimate:
+    """All that the agent has to report, but for the stamp and the missed ticks."""
+    protocol = agent.protocol
+    estimate, alone = protocol.estimate(), protocol.alone()
+    shared_goal = estimate.goals is not None and not protocol.task.goal_per_motion
+    return msg.Estimate(
+        agent=agent.number,
+        names=estimate.names,
+        weights=_floats(estimate.weights),
+        lower=_floats(estimate.intervals[:, 0]),
+        upper=_floats(estimate.intervals[:, 1]),
+        goals=_floats(estimate.goals) if shared_goal else [],
+        status=estimate.status,
+        reason=estimate.reason,
+        alone_weights=_floats(alone.weights),
+        alone_lower=_floats(alone.intervals[:, 0]),
+        alone_upper=_floats(alone.intervals[:, 1]),
+        alone_status=alone.status,
+        alone_reason=alone.reason,
+        demonstrations=protocol.demonstrations,
+        own_demonstrations=len(protocol.own),
+        settled=bool(protocol.settled),
+        digest=protocol.digest,
+        round=agent.round,
+        bytes_sent=agent.bytes_sent,
+        dropped_causes=[cause.value for cause in Drop],
+        dropped_counts=[agent.dropped[cause] for cause in Drop],
+    )
+
+
+def _floats(values: Array | None) -> array:
+    return array("d", np.asarray(values, dtype=float).tobytes())
 
 
 def make_nodes() -> list[AgentNode]:

@@ -1,12 +1,10 @@
 """How agents agree. A protocol is one subclass of `Protocol`, listed here."""
 
-from ioc_agents.protocols.base import Protocol
-from ioc_agents.protocols.gossip import Gossip
-from ioc_agents.protocols.least_squares import LeastSquares
-from ioc_agents.protocols.projection import Projection
-from ioc_agents.protocols.standby import Standby
+from ioc_agents.protocols.base import SegmentProtocol
+from ioc_agents.protocols.gossip import Gossip, Standby
+from ioc_agents.protocols.paper import LeastSquares, Projection
 
-PROTOCOLS: dict[str, type[Protocol]] = {
+PROTOCOLS: dict[str, type[SegmentProtocol]] = {
     "gossip": Gossip,
     "standby": Standby,
     "projection": Projection,

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from arm_core.arrays import Array
-from ioc_agents.message import Content, Drop
+from ioc_agents.protocols.base import Content, Drop
 
 HEADER = 5  # key, version, owner, recorded, size
 

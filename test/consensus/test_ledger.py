@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ioc_agents.graph import make_graph
-from ioc_agents.message import Content, Drop
+from ioc_agents.protocols.base import Content, Drop
 from ioc_agents.protocols.ledger import Ledger
 
 GRAPH = make_graph("ring", 5)

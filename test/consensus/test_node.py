@@ -124,7 +124,7 @@ def test_the_papers_protocols_converge_over_topics(probe, protocol):
 def test_bad_messages_are_dropped_and_counted(probe):
     from arm_learning.msg import Consensus
 
-    from ioc_agents.conversion import to_consensus
+    from ioc_agents.node import to_consensus
 
     shown = motions(2, noise=1e-3)
     agents = Agents(probe, 2)

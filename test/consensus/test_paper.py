@@ -12,8 +12,8 @@ from arm_core.task_file import load_task
 from arm_learning.experiments import ioc
 from ioc_agents.constraint import constraint
 from ioc_agents.graph import make_graph
-from ioc_agents.message import Content, Drop
 from ioc_agents.network import Network
+from ioc_agents.protocols.base import Content, Drop
 from ioc_agents.segments import make_segments
 
 RING = make_graph("ring", 3)

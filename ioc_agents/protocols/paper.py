@@ -1,4 +1,4 @@
-"""What the paper's two algorithms share: each agent knows only its own equations R_i·w = 0.
+"""The paper's two algorithms, in which each agent knows only its own equations R_i·w = 0.
 
 With the first weight fixed to 1 they read A_i·x = b_i, where x is the other weights.
 """
@@ -17,16 +17,16 @@ from ioc_agents.estimator import Estimate, LocalFit
 from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE
 from ioc_agents.estimator.summary import read_rows
 from ioc_agents.graph import Graph
-from ioc_agents.message import Content, Drop
-from ioc_agents.protocols.base import Protocol
+from ioc_agents.protocols.base import Content, Drop, SegmentProtocol
 from ioc_agents.segments import Segment
 
 STILL = 1e-13  # the relative change in a round under which an agent has stopped
 EXACT = 1e-6  # the relative error that still counts as none
 SILENCE = 500  # rounds after which a silent neighbour counts as gone
+GAIN = 1000.0  # c, for segments whose R has a norm of 1
 
 
-class LinearProtocol(Protocol):
+class LinearProtocol(SegmentProtocol):
     """Iterates on two columns: x, and a probe that solves A_i·x = 0 from an arbitrary start.
 
     The probe ends at zero just when the stacked R has rank r − 1, so the agents test
@@ -144,6 +144,56 @@ class LinearProtocol(Protocol):
         self._equations = equations = np.vstack([none, *chain(*self._constraints.values())])
         self._hops_to_movement = 0
         self.prepare(equations[:, 1:], -equations[:, :1] * [1.0, 0.0])
+
+
+class Projection(LinearProtocol):
+    """x_i ← x_i − P_i·(x_i − mean of x_j over the agent and its neighbours).
+
+    After Mou, Liu and Morse (2015). P_i projects onto the kernel of A_i, so x_i always solves the
+    agent's own equations. The agents agree only if all their equations have a common solution,
+    which takes exact data.
+    """
+
+    layers = 1
+
+    def prepare(self, matrix: Array, right_side: Array) -> None:
+        inverse = np.linalg.pinv(matrix, 1e-10)
+        self._own_solution = inverse @ right_side
+        self._kernel_projector = np.eye(len(inverse)) - inverse @ matrix
+
+    def update(self, state: Array, neighbours: list[Array]) -> Array:
+        # The same step, in a form that round-off cannot carry away from the own equations.
+        mean = sum(neighbours, state) / (len(neighbours) + 1)
+        return self._own_solution + self._kernel_projector @ mean
+
+
+class LeastSquares(LinearProtocol):
+    """Minimises Σ ‖A_i·x − b_i‖², with a multiplier z_i that enforces agreement.
+
+    With primes for the next round, sums over the agent's d neighbours, and κ = 1/d:
+
+        x_i' = x_i − κ·c·A_iᵀ(A_i·x_i' − b_i) − κ·Σ(x_i' − x_j) − κ·Σ(z_i' − z_j)
+        z_i' = z_i + κ·Σ(x_i' − x_j)
+
+    The step is implicit in the agent's own values, so the gain c sets only the speed.
+    """
+
+    layers = 2
+
+    def prepare(self, matrix: Array, right_side: Array) -> None:
+        self._curvatures, self._axes = np.linalg.eigh(GAIN * matrix.T @ matrix)
+        self._matrix, self._right_side = matrix, right_side
+
+    def update(self, state: Array, neighbours: list[Array]) -> Array:
+        solution, multiplier = state
+        degree = max(len(neighbours), 1)
+        # Solved for the change in x, which keeps round-off in proportion to that change.
+        gap, multiplier_gap = sum((state - other for other in neighbours), 0 * state) / degree
+        gradient = GAIN * self._matrix.T @ (self._matrix @ solution - self._right_side)
+        force = gradient / degree + 2 * gap + multiplier_gap
+        stiffness = 3 + self._curvatures[:, None] / degree
+        change = -self._axes @ (self._axes.T @ force / stiffness)
+        return np.array([solution + change, multiplier + gap + change])
 
 
 def _looks_exact(task: Task, segment: Segment) -> bool:
