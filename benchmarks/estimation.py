@@ -6,11 +6,11 @@ import numpy as np
 
 from arm_core.task_file import make_task
 from arm_learning.results.words import overall_error
-from benchmarks import estimation_baselines as baselines
-from benchmarks import estimation_cases as cases
 from benchmarks.common import print_table
-from benchmarks.outside_solver import Problem
 from ioc_agents.segments import make_segments
+from testbed import estimation_baselines as baselines
+from testbed import estimation_cases as cases
+from testbed.outside_solver import Problem
 
 NOISE = 1e-3
 SEEDS = 100

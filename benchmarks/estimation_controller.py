@@ -5,32 +5,14 @@ import logging
 import numpy as np
 
 from adp_controller.controller import Controller
-from arm_core.task_file import make_task
 from arm_learning.results.words import overall_error
-from arm_learning.tracking import run_closed_loop
-from benchmarks import estimation_cases as cases
 from benchmarks.common import print_table
+from testbed import estimation_cases as cases
+from testbed.estimation_cases import returns, tracking_task
 
 ARMS = ("two_link", "two_link_horizontal")
 ERRORS = (0.02, 0.05, 0.2, 0.6)
 SEEDS = 8
-MOTIONS = 5
-DURATION = 1.5
-
-
-def tracking_task(robot):
-    """The demo's reference and cost."""
-    reference = {"sinusoid": {"amplitude": [1 / 2, 1 / 3], "frequency": [2, 3]}}
-    weights = {"torque_error": 1, "position": 10, "velocity": 2}
-    cost = [{"feature": name, "weight": weight} for name, weight in weights.items()]
-    return make_task({"robot": robot, "reference": reference, "cost": cost})
-
-
-def returns(controller, size, seed):
-    """Noise-free runs at 500 Hz, from errors of up to `size` in position and velocity."""
-    start = np.array(controller.task.reference.at(0.0)[:2])
-    errors = np.random.default_rng(seed).uniform(-size, size, (MOTIONS, *start.shape))
-    return [run_closed_loop(controller, *(start + error), DURATION).motion for error in errors]
 
 
 def rows():

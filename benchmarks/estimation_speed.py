@@ -9,11 +9,11 @@ import numpy as np
 from arm_core.optimal.planner import plan
 from arm_core.task_file import make_task
 from arm_learning.results.words import overall_error
-from benchmarks import estimation_baselines as baselines
-from benchmarks import estimation_cases as cases
 from benchmarks.common import print_table
-from benchmarks.outside_solver import solve
 from ioc_agents.segments import make_segments
+from testbed import estimation_baselines as baselines
+from testbed import estimation_cases as cases
+from testbed.outside_solver import solve
 
 PANDA_GOAL = np.array([0, -0.4, 0, -2, 0, 1.8, 0.5])
 PANDA = {

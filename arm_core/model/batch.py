@@ -35,19 +35,41 @@ def mass_matrices(arm: Arm, q: Array) -> Array:
 
 def linearise(arm: Arm, q: Array, v: Array, u: Array) -> tuple[Array, Array]:
     """Accelerations (N, n), and their Jacobians (N, n, 3n) with respect to [q, v, u]."""
-    a, blocks = accelerations(arm, q, v, u), np.empty((len(q), 3, arm.model.nv, arm.model.nv))
-    model, data, plain = arm.model, arm.data, arm.coupling is None
-    derivatives = pin.computeABADerivatives if plain else pin.computeRNEADerivatives
-    rows = _in_model(arm, q, v, u - arm.friction(v) if plain else a)
-    for block, position, velocity, third in zip(blocks, *rows, strict=True):
-        block[0], block[1], block[2] = derivatives(model, data, position, velocity, third)
+    n = arm.dof
+    if arm.coupling is not None:
+        a = accelerations(arm, q, v, u)
+        jacobians = torque_jacobians(arm, q, v, a)
+        inverse_mass = np.linalg.inv(jacobians[..., 2 * n :])
+        return a, np.concatenate([-inverse_mass @ jacobians[..., : 2 * n], inverse_mass], axis=2)
+    model, data, derivatives = arm.model, arm.data, pin.computeABADerivatives
+    a, blocks = np.empty((len(q), n)), np.empty((3, len(q), n, n))
+    rows = _in_model(arm, q, v, u - arm.friction(v))
+    for row, by_q, by_v, by_u, *point in zip(a, *blocks, *rows, strict=True):
+        by_q[...], by_v[...], by_u[...] = derivatives(model, data, *point)
+        row[...] = data.ddq
     blocks = _square(arm, blocks)
-    if not plain:
-        blocks[:, 2] = np.linalg.inv(blocks[:, 2])
-        blocks[:, :2] = -blocks[:, 2:] @ blocks[:, :2]
-    blocks[:, 1] -= blocks[:, 2] * arm.friction_slope(v)[:, None, :]
-    jacobians = blocks.transpose(0, 2, 1, 3).reshape(len(q), arm.dof, 3 * arm.dof)
-    return a, jacobians
+    blocks[1] -= blocks[2] * arm.friction_slope(v)[:, None, :]
+    return arm.generalised(a), np.concatenate(blocks, axis=2)
+
+
+def torque_jacobians(arm: Arm, q: Array, v: Array, a: Array) -> Array:
+    """∂(inverse dynamics)/∂[q, v, a], (N, n, 3n), friction included."""
+    model, data, derivatives = arm.model, arm.data, pin.computeRNEADerivatives
+    blocks = np.empty((3, len(q), model.nv, model.nv))
+    for by_q, by_v, by_a, *point in zip(*blocks, *_in_model(arm, q, v, a), strict=True):
+        by_q[...], by_v[...], by_a[...] = derivatives(model, data, *point)
+    blocks = _square(arm, blocks)
+    np.einsum("kii->ki", blocks[1])[...] += arm.friction_slope(v)
+    return np.concatenate(blocks, axis=2)
+
+
+def regressors(arm: Arm, q: Array, v: Array, a: Array) -> Array:
+    """∂(inverse dynamics)/∂`arm.inertias`, (N, n, 10·bodies)."""
+    model, data, regressor = arm.model, arm.data, pin.computeJointTorqueRegressor
+    rows = np.empty((len(q), model.nv, 10 * (model.njoints - 1)))
+    for row, *point in zip(rows, *_in_model(arm, q, v, a), strict=True):
+        row[...] = regressor(model, data, *point)
+    return arm.generalised(rows.swapaxes(1, 2)).swapaxes(1, 2)
 
 
 @lru_cache(maxsize=8)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -16,7 +16,11 @@ from arm_core.model.batch import acceleration_curvature, frame_jacobians, frame_
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """N instants of an arm and its reference; every array is (N, n)."""
+    """N instants of an arm and its reference, in SI units. Every array but `time` is (N, n).
+
+    Attributes:
+        time: (N,) seconds on the reference's clock, or (1,) if it is the same for all.
+    """
 
     position: Array
     velocity: Array
@@ -25,6 +29,7 @@ class Points:
     reference_velocity: Array
     reference_acceleration: Array
     reference_torque: Array
+    time: Array = field(default_factory=lambda: np.zeros(1))
 
 
 FEATURES: dict[str, type["Feature"]] = {}

@@ -1,4 +1,4 @@
-"""The optimality conditions of a linear-quadratic problem, solved for many right-hand sides."""
+"""The Riccati sweep, and with it a linear-quadratic problem's extremals for many right sides."""
 
 from dataclasses import dataclass
 
@@ -34,21 +34,25 @@ def extremals(
     """All stationary points of Σ ½·zᵀHz + gᵀz subject to x' = F·z + d, whatever the two ends.
 
     The family's columns are: 2n for the first state, 2n for the last costate, and one for each
-    column of `gradients`. The last of those also carries the defects d and `final`.
+    column of `gradients`. The last of those carry the defects, and the very last `final`.
 
     Args:
         jacobian: F, (L, 2n, 3n).
         hessian: H, (L, 3n, 3n).
-        defects: d, (L, 2n).
+        defects: d, (L, 2n), or (L, 2n, j) for the last j columns.
         gradients: g, (L, 3n, k).
         final: (2n,), the last costate from which its columns count.
     """
     length, states, width = jacobian.shape
-    curvatures, gains, control_curvatures = _riccati(jacobian, hessian)
+    # Any final curvature spans the same family. A stiff one keeps conjugate points away.
+    stiff = np.diag(np.abs(np.einsum("kii->ki", hessian)).sum(axis=0)[:states])
+    curvatures, gains, totals = sweep(jacobian, hessian, stiff)
     control = jacobian[:, :, states:]
     closed = jacobian[:, :, :states] - control @ gains
     pushed = gradients.copy()
-    pushed[:, :, -1] += (defects[:, None] @ curvatures[1:] @ jacobian)[:, 0]
+    defects = defects.reshape(length, states, -1)
+    carried = slice(-defects.shape[2], None)
+    pushed[:, :, carried] += (jacobian.swapaxes(1, 2) @ curvatures[1:]) @ defects
 
     slopes = np.zeros((length + 1, states, 2 * states + gradients.shape[2]))
     slopes[-1, :, states : 2 * states] = np.eye(states)
@@ -60,28 +64,45 @@ def extremals(
 
     rows = np.zeros((length + 1, width, slopes.shape[2]))
     x, u = rows[:, :states], rows[:-1, states:]
-    np.matmul(-np.linalg.inv(control_curvatures), pulls, out=u)
+    np.matmul(-np.linalg.inv(totals[:, states:, states:]), pulls, out=u)
     np.matmul(control, u, out=x[1:])
     x[0, :, :states] = np.eye(states)
-    x[1:, :, -1] += defects
+    x[1:, :, carried] += defects
     _propagate(closed, x)
     u -= gains @ x[:-1]
     return Extremals(rows, curvatures[1:], slopes[1:])
 
 
-def _riccati(jacobian: Array, hessian: Array) -> tuple[Array, Array, Array]:
-    """The cost-to-go's curvatures P, the feedback gains, and the curvatures in u."""
+def backward_step(jacobian: Array, hessian: Array, later: Array) -> tuple[Array, Array, Array]:
+    """One step of the Riccati recursion. Leading axes broadcast.
+
+    Args:
+        jacobian: F = [A, B], (..., s, s + m).
+        hessian: H, (..., s + m, s + m), of the step's cost in [x, u].
+        later: P after the step, (..., s, s).
+
+    Returns:
+        P before the step; the gain K (..., m, s) of u = −K·x; and H + FᵀPF, whose last m rows and
+        columns are the curvature in u.
+    """
+    states = later.shape[-1]
+    total = hessian + jacobian.swapaxes(-1, -2) @ (later @ jacobian)
+    inner, cross = total[..., states:, states:], total[..., states:, :states]
+    # LAPACK's own call takes a fifth of the time of numpy's for one small matrix.
+    gain = dgesv(inner, cross)[2] if total.ndim == 2 else np.linalg.solve(inner, cross)
+    return total[..., :states, :states] - total[..., :states, states:] @ gain, gain, total
+
+
+def sweep(jacobian: Array, hessian: Array, final: Array) -> tuple[Array, Array, Array]:
+    """`backward_step` over L steps from P = `final`. P has L + 1 rows, the other two L."""
     length, states, width = jacobian.shape
     curvatures = np.empty((length + 1, states, states))
-    gains, totals = np.empty((length, width - states, states)), hessian.copy()
-    # Any final curvature spans the same family. A stiff one keeps conjugate points away.
-    curvatures[-1] = later = np.diag(np.abs(np.einsum("kii->ki", hessian)).sum(axis=0)[:states])
+    gains, totals = np.empty((length, width - states, states)), np.empty_like(hessian)
+    curvatures[-1] = later = final
     for k in reversed(range(length)):
-        step, total = jacobian[k], totals[k]
-        total += step.T.dot(later.dot(step))
-        gains[k] = gain = dgesv(total[states:, states:], total[states:, :states])[2]
-        curvatures[k] = later = total[:states, :states] - total[:states, states:].dot(gain)
-    return curvatures, gains, totals[:, states:, states:]
+        later, gains[k], totals[k] = backward_step(jacobian[k], hessian[k], later)
+        curvatures[k] = later
+    return curvatures, gains, totals
 
 
 def _propagate(transitions: Array, values: Array) -> None:

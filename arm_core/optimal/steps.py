@@ -5,7 +5,7 @@ estimator and the planner both stand on this module, so a plan is an exact extre
 that the estimator fits.
 """
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 
@@ -15,14 +15,72 @@ from arm_core.arrays import Array
 from arm_core.model import batch
 from arm_core.model.batch import acceleration_curvature
 from arm_core.model.features import Points
+from arm_core.model.integrators import substeps
+from arm_core.model.motion import Motion
 from arm_core.model.references import Reference
 from arm_core.model.task import Task
 
 # Each stage's place in the step, and its share of the step.
-_RK4: tuple[Array, Array] = (np.array([0, 0.5, 0.5, 1]), np.array([1, 2, 2, 1]) / 6)
-_EULER: tuple[Array, Array] = (np.zeros(1), np.ones(1))
-_STABLE, _ACCURATE = 2.78, 1.0  # RK4's step times the fastest rate of friction
+RK4 = ((0.0, 0.5, 0.5, 1.0), (1 / 6, 1 / 3, 1 / 3, 1 / 6))
+EULER = ((0.0,), (1.0,))
 _MOST_SUBSTEPS = 32
+
+Tableau = tuple[tuple[float, ...], tuple[float, ...]]
+
+
+def runge_kutta(
+    rate: Callable[[float, Array], Array], state: Array, step: float, tableau: Tableau = RK4
+) -> tuple[Array, list[Array]]:
+    """The state `step` seconds later, and the state at each stage.
+
+    A cost's integral over the step is `step` times the sum of its rate at each stage times the
+    stage's share, `tableau[1]`.
+
+    Args:
+        rate: The state's derivative, given the place in the step from 0 to 1, and the state.
+        state: Of any shape.
+    """
+    following, stages, slope = state, [], state
+    for place, share in zip(*tableau, strict=True):
+        stages.append(state + place * step * slope if place else state)
+        slope = rate(place, stages[-1])
+        following = following + share * step * slope
+    return following, stages
+
+
+def advance(
+    acceleration: Callable[[Array, Array, Array], Array],
+    q: Array,
+    v: Array,
+    u: Array,
+    step: float,
+    integrator: str = "rk4",
+) -> tuple[Array, Array]:
+    """Position and velocity after the torque `u` has been held for `step` seconds.
+
+    Args:
+        acceleration: `Arm.acceleration` for one state, or `batch.accelerations` bound to an arm
+            for rows of states.
+    """
+
+    def rate(_: float, state: Array) -> Array:
+        a = acceleration(state[0], state[1], u)
+        return np.array(
+            [state[1] + step * a if integrator == "semi_implicit_euler" else state[1], a]
+        )
+
+    q, v = runge_kutta(rate, np.array([q, v]), step, RK4 if integrator == "rk4" else EULER)[0]
+    return q, v
+
+
+def motion_cost(task: Task, motion: Motion) -> float:
+    """The task's cost, integrated over a motion with velocities and held torques."""
+    assert motion.velocity is not None and motion.effort is not None
+    horizon = Horizon(task, motion.reference or task.reference, motion.time[:-1], motion.step)
+    stages = horizon.stages(np.hstack([motion.position, motion.velocity, motion.effort])[:-1])
+    squares = np.tensordot(horizon.quadrature, horizon.residuals(stages) ** 2, 1).sum(axis=0)
+    per_second = squares @ horizon.membership @ task.cost.weights / horizon.quadrature.sum()
+    return float(per_second * motion.step)
 
 
 class Horizon:
@@ -39,12 +97,15 @@ class Horizon:
     ) -> None:
         self.task, self.time, self.step = task, time, step
         self.ramp = np.zeros((len(time), task.arm.dof)) if ramp is None else ramp
-        places, shares = self.tableau = _RK4 if task.integrator == "rk4" else _EULER
-        self.substeps = count = _substeps(task, reference.at(0.0)[0], step)
+        smooth = task.integrator == "rk4"
+        places, shares = self.tableau = RK4 if smooth else EULER
+        count = min(substeps(task.arm, reference.at(0.0)[0], step), _MOST_SUBSTEPS) if smooth else 1
+        self.substeps = count
         self.places = (np.arange(count)[:, None] + places).ravel() / count
-        self.quadrature = np.tile(shares, count) * (step / count if task.integrator == "rk4" else 1)
-        q, v, a = reference.at((time + step * self.places[:, None]).ravel())
-        self.targets = (q, v, a, batch.torques(task.arm, q, v, a))
+        self.quadrature = np.tile(shares, count) * (step / count if smooth else 1)
+        times = (time + step * self.places[:, None]).ravel()
+        q, v, a = reference.at(times)
+        self.targets = (q, v, a, batch.torques(task.arm, q, v, a), times)
         sizes = [
             len(term.feature.components) // len(term.names)
             for term in task.cost.terms
@@ -55,29 +116,53 @@ class Horizon:
 
     def linearise(self, z: Array) -> "Steps":
         """Every step and its derivatives, at rows z = [q, v, u] of shape (N, 3n)."""
-        n, h, (places, shares) = self.task.arm.dof, self.step / self.substeps, self.tableau
-        stages = np.repeat(z[None], len(self.places), axis=0)
-        stages[..., 2 * n :] += (self.places[:, None, None] - 0.5) * self.ramp
-        chains = np.tile(np.eye(3 * n), (*stages.shape[:2], 1, 1))
-        following, jacobian = z[:, : 2 * n].copy(), chains[0, :, : 2 * n].copy()
-        for index, (stage, chain) in enumerate(zip(stages, chains, strict=True)):
-            own = index % len(places)
-            if own == 0:
-                substep = slice(index, index + len(places))
-                stages[substep, :, : 2 * n], chains[substep, :, : 2 * n] = following, jacobian
-            v = stage[:, n : 2 * n]
-            a, slopes = batch.linearise(self.task.arm, stage[:, :n], v, stage[:, 2 * n :])
-            rate = np.hstack([v, a])
-            rate_slopes = np.concatenate([chain[:, n : 2 * n], slopes @ chain], axis=1)
-            if self.task.integrator == "semi_implicit_euler":
-                rate[:, :n] += h * a
-                rate_slopes[:, :n] += h * slopes
-            following += h * shares[own] * rate
-            jacobian += h * shares[own] * rate_slopes
-            if own + 1 < len(places):
-                stages[index + 1, :, : 2 * n] += h * places[own + 1] * rate
-                chains[index + 1, :, : 2 * n] += h * places[own + 1] * rate_slopes
-        return Steps(self, stages, chains, following, jacobian)
+        n = self.task.arm.dof
+
+        def accelerate(state: Array, torque: Array) -> Array:
+            q, v = state[:, :n, -1], state[:, n:, -1]
+            a, slopes = batch.linearise(self.task.arm, q, v, torque)
+            rate = slopes[..., : 2 * n] @ state
+            rate[..., 2 * n : -1] += slopes[..., 2 * n :]
+            rate[..., -1] = a
+            return rate
+
+        # The derivatives obey the same scheme, so they go through it as columns before the state.
+        start = np.tile(np.eye(2 * n, 3 * n + 1), (len(z), 1, 1))
+        start[..., -1] = z[:, : 2 * n]
+        end, states, torques = self._integrate(accelerate, start, z[:, 2 * n :])
+        chains = np.empty((len(states), len(z), 3 * n, 3 * n))
+        chains[:, :, 2 * n :] = np.eye(n, 3 * n, 2 * n)
+        for chain, state in zip(chains, states, strict=True):
+            chain[:, : 2 * n] = state[..., :-1]
+        stages = np.concatenate([[state[..., -1] for state in states], torques], axis=2)
+        return Steps(self, stages, chains, end[..., -1], end[..., :-1])
+
+    def stages(self, z: Array) -> Array:
+        """The [q, v, u] at which the integrator samples each step, (S, N, 3n)."""
+        n = self.task.arm.dof
+
+        def accelerate(state: Array, torque: Array) -> Array:
+            return batch.accelerations(self.task.arm, state[:, :n], state[:, n:], torque)
+
+        return np.concatenate(self._integrate(accelerate, z[:, : 2 * n], z[:, 2 * n :])[1:], axis=2)
+
+    def _integrate(
+        self, accelerate: Callable[[Array, Array], Array], state: Array, torque: Array
+    ) -> tuple[Array, list[Array], Array]:
+        """The state after the step, and the state and the torque at each stage."""
+        n, h, states = self.task.arm.dof, self.step / self.substeps, []
+        torques = torque + (self.places[:, None, None] - 0.5) * self.ramp
+        in_turn = iter(torques)
+
+        def rate(_: float, state: Array) -> Array:
+            v, a = state[:, n:], accelerate(state, next(in_turn))
+            semi_implicit = self.task.integrator == "semi_implicit_euler"
+            return np.concatenate([v + h * a if semi_implicit else v, a], axis=1)
+
+        for _ in range(self.substeps):
+            state, stages = runge_kutta(rate, state, h, self.tableau)
+            states += stages
+        return state, states, torques
 
     def points(self, stages: Array) -> Points:
         """What features see at the stages (S, N, 3n), stage after stage."""
@@ -89,16 +174,6 @@ class Horizon:
         points = self.points(stages)
         parts = [term.feature.residual(points) for term in self.task.cost.terms]
         return np.hstack(parts).reshape(*stages.shape[:2], -1)
-
-
-def _substeps(task: Task, pose: Array, step: float) -> int:
-    """One, unless friction on a light link would make a whole step of RK4 blow up."""
-    arm = task.arm
-    if task.integrator != "rk4" or step * arm.friction_rate(pose) < _STABLE:
-        return 1
-    rates = np.linalg.solve(arm.mass_matrix(pose), np.diag(arm.friction_slope(0 * pose)))
-    reach = step * np.abs(np.linalg.eigvals(rates)).max()
-    return 1 if reach < _STABLE else min(math.ceil(reach / _ACCURATE), _MOST_SUBSTEPS)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,8 @@ from arm_core.arrays import Array
 from arm_core.model.task import Task
 from arm_core.optimal.riccati import extremals
 from arm_core.optimal.steps import Steps
-from ioc_agents.estimator.goal import GoalGuess
-from ioc_agents.estimator.noise import Channels
-from ioc_agents.estimator.regression import Regression, regress
+from ioc_agents.constraint import GoalGuess
+from ioc_agents.estimator.regression import Channels, Regression, regress
 from ioc_agents.segments import Segment
 
 _MOST_STEPS = 4

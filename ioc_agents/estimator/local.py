@@ -1,6 +1,7 @@
-"""The half of the estimator that sees trajectories."""
+"""The half of the estimator that sees trajectories, and both halves on one computer."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,10 +10,13 @@ from arm_core.model import batch
 from arm_core.model.motion import Motion
 from arm_core.model.references import Goal
 from arm_core.model.task import Task
-from ioc_agents.constraint import eliminate_costates, feature_scales, independent_rows
+from arm_core.progress import progress_bar
+from ioc_agents.constraint import GoalGuess, eliminate_costates, feature_scales, independent_rows
+from ioc_agents.estimator.combine import combine
 from ioc_agents.estimator.extremal import FittedExtremal
-from ioc_agents.estimator.goal import GoalGuess
+from ioc_agents.estimator.result import Estimate
 from ioc_agents.estimator.summary import Kind, Summaries, layout, pack_factor, point_size, row_width
+from ioc_agents.estimator.verdict import EXACT
 from ioc_agents.segments import Segment
 
 LEAST_EXCURSION = 2e-5  # rad or m: less is the ripple of sampling, and no sensor resolves it
@@ -125,3 +129,31 @@ def _unless_failed(fill: Callable[[Summaries], None], blank: Summaries) -> Summa
     except (np.linalg.LinAlgError, FloatingPointError):
         return failed
     return filled if np.isfinite(filled.view(float)).all() else failed
+
+
+MAX_PASSES = 40
+
+
+def estimate(task: Task, segments: Sequence[Segment]) -> Estimate:
+    """The maximum-likelihood weights of the task's features. Its own weights play no part."""
+    fit = LocalFit(task, segments)
+    result = combine(task, fit.summarise())
+    with progress_bar("Fitting", " passes") as progress:
+        for _ in range(MAX_PASSES):
+            if result.settled:
+                break
+            result = combine(task, fit.summarise(result.point))
+            progress.update()
+    reports = zip(result.segments, segments, strict=True)
+    labelled = tuple(replace(report, label=segment.label) for report, segment in reports)
+    return replace(result, segments=labelled, fitted=tuple(fit.motions()))
+
+
+def looks_exact(task: Task, segment: Segment) -> bool:
+    """Equations with none to spare hold on noisy data too, so the dynamics must vouch for them."""
+    (summary,) = _Part(task, segment).first
+    to_spare = task.arm.dof * (segment.length - 2) > summary["effectiveness"]
+    measured = not np.isnan(segment.measured[:-1]).any()
+    return bool(
+        to_spare or not summary["effectiveness"] or (measured and summary["residual"] < EXACT)
+    )

@@ -1,12 +1,135 @@
-"""Fit a linear family of extremals to a segment's channels, and eliminate its own unknowns."""
+"""Fit a linear family of extremals to a segment's channels, with a noise level for each.
+
+Noise is white, while whatever the model lacks varies slowly. The means of short blocks of rows
+tell the two apart.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg.lapack import dgeqrt, dtrtri
 
-from arm_core.arrays import Array
-from ioc_agents.estimator.noise import Channels, Residuals
+from arm_core.arrays import Array, Mask
+
+_BLOCK = 4
+_UPDATES = 2
+_SPARE = 3.5
+_SIGNIFICANCE = 5.0  # standard deviations, in one channel of one segment
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Each channel's sum of squares and degrees of freedom, in all and in the slow part."""
+
+    squares: Array
+    freedom: Array
+    slow_squares: Array
+    slow_freedom: Array
+
+    @property
+    def white_level(self) -> Array:
+        """The variance of the fast part, or of everything if there are too few rows for that."""
+        fast_freedom = np.maximum(self.freedom - self.slow_freedom, 0)
+        fast = np.maximum(self.squares - self.slow_squares, 0)
+        return (fast + 0.1 * self.squares / self.freedom) / (fast_freedom + 0.1)
+
+    @property
+    def excess(self) -> Array:
+        """The slow squares beyond what white noise would give."""
+        return self.slow_squares - self.white_level * self.slow_freedom
+
+    @property
+    def excess_variance(self) -> Array:
+        """How much `excess` varies under white noise alone."""
+        fast_freedom = np.maximum(self.freedom - self.slow_freedom, 0.1)
+        spread = 2 * (self.slow_freedom + 1) * self.freedom / fast_freedom
+        return spread * self.white_level**2 * (1 + 4 / fast_freedom) ** 2
+
+
+class Channels:
+    """The 3n columns of a segment.
+
+    Args:
+        present: (3n, rows), whether each value was measured.
+        size: (3n,), how much each channel's kind of signal varies.
+        guess: (3n,), a rough noise level.
+        least: (3n,), the noise that rounding alone gives.
+        weights: How many weights there are, each of which can absorb one residual.
+    """
+
+    def __init__(
+        self, present: Mask, size: Array, guess: Array, least: Array, weights: int
+    ) -> None:
+        self.weights = weights
+        self.measured = present.any(axis=1)
+        self.present = present[self.measured]
+        self.size, self.least = size[self.measured], least[self.measured]
+        self.guess = self._bounded(guess[self.measured])
+        whole = present.shape[1] // _BLOCK
+        blocks = self.present[:, : whole * _BLOCK].reshape(len(self.present), whole, 1, _BLOCK)
+        self._blocks = blocks / np.sqrt(np.maximum(blocks.sum(axis=3, keepdims=True), 1))
+        self._counts = self.present.sum(axis=1), blocks.any(axis=3).sum(axis=(1, 2))
+
+    def weigh(
+        self, modes: Array, offset: Array, prior: Array, noise: Array
+    ) -> tuple[Array, Residuals]:
+        """Restricted maximum likelihood for the levels, when offset + modes @ unknowns is noise.
+
+        Args:
+            modes: (measured channels, rows, unknowns).
+            offset: (measured channels, rows).
+            prior: Further equations for the unknowns, already whitened.
+            noise: The levels to start from.
+        """
+        slow_modes = self._slow_part(modes)
+        grams, slow_grams = (part.swapaxes(1, 2) @ part for part in (modes, slow_modes))
+        products = (offset[:, None] @ modes)[:, 0]
+        for _ in range(_UPDATES):
+            precision = noise**-2.0
+            gram = grams.T @ precision + prior.T @ prior
+            inverse = np.linalg.inv(gram + np.diag(np.diag(gram) * 1e-13 + 1e-200))
+            left = offset - modes @ (inverse @ (precision @ products))
+            used, slow_used = ((g * inverse).sum(axis=(1, 2)) for g in (grams, slow_grams))
+            residuals = Residuals(
+                np.sum(left**2, axis=1),
+                np.maximum(self._counts[0] - used * precision, 1e-3),
+                np.sum(self._slow_part(left[:, :, None]) ** 2, axis=(1, 2)),
+                np.maximum(self._counts[1] - slow_used * precision, 0),
+            )
+            noise = self._levels(residuals)
+        return noise, residuals
+
+    def _levels(self, residuals: Residuals) -> Array:
+        """Each channel's own residual, drawn towards the guessed ratios if it has few rows.
+
+        Misfit in one channel counts against all, in proportion to their size. Otherwise the fit
+        would lean on whichever channel the misfit happens to spare.
+        """
+        squares, freedom = residuals.squares, residuals.freedom
+        own = np.log(squares / freedom + self.least**2) - 2 * np.log(self.guess)
+        common = own @ freedom / freedom.sum()
+        pull = np.tanh((common - own) / 3) * 3 * np.minimum(1, 4 / freedom) ** 2
+        variances = self.guess**2 * np.exp(own + pull)
+        # A few rows can be met exactly by chance, or by the weights. That is no proof of precision.
+        pooled = np.sum(squares / self.guess**2) / freedom.sum()
+        variances = np.maximum(variances, pooled * self.guess**2 * np.exp(-((freedom / 3) ** 2)))
+        variances *= np.sum(squares / variances) / freedom.sum()
+        if freedom.sum() < self.weights + _SPARE:
+            variances = np.maximum(variances, self.guess**2)
+        misfit = residuals.excess - _SIGNIFICANCE * np.sqrt(residuals.excess_variance)
+        shared = np.sum(np.maximum(misfit, 0) / freedom / self.size**2)
+        return self._bounded(np.sqrt(np.hypot(variances, shared * self.size**2)))
+
+    def _bounded(self, noise: Array) -> Array:
+        """No channel is trusted beyond rounding, or out of all proportion to the others."""
+        return np.maximum(np.maximum(noise, self.least), 1e-4 * self.size * max(noise / self.size))
+
+    def _slow_part(self, values: Array) -> Array:
+        """An orthonormal projection of (channels, rows, k) on the means of whole blocks of rows."""
+        channels, blocks = self._blocks.shape[:2]
+        blocked = values[:, : blocks * _BLOCK].reshape(channels, blocks, _BLOCK, values.shape[2])
+        return (self._blocks @ blocked)[:, :, 0]
+
 
 _RIDGE = 1e-7  # keeps boundary values that have no effect at all in place
 

@@ -7,8 +7,13 @@ from arm_core.arrays import Array
 from arm_core.model.coupling import weight_groups
 from arm_core.model.task import Task
 from ioc_agents.constraint import triangular_factor
-from ioc_agents.estimator.misfit import misfits, systematic_squares
-from ioc_agents.estimator.summary import Kind, Summaries, unpack_factors
+from ioc_agents.estimator.summary import (
+    Kind,
+    Summaries,
+    misfits,
+    systematic_squares,
+    unpack_factors,
+)
 
 ALLOWANCE = 2.0
 _STRIDE = 5.0  # the factor by which a weight may change in one pass

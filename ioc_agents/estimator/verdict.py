@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from arm_core.arrays import Array, Mask
-from ioc_agents.estimator.misfit import WORST_MISFIT
-from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE
+from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE, Estimate
 from ioc_agents.estimator.stack import Stack
+from ioc_agents.estimator.summary import WORST_MISFIT
 
 _FINEST = 1e-9  # of a weight: rounding and finite differences leave about this much
 _SLIGHT_MISFIT = 0.01
-_SOLVER_TOLERANCE = 1e-6
+EXACT = 1e-6  # the relative error that still counts as none
 _WIDEST_ALLOWANCE = 0.4  # of a weight; past it, the allowance itself is not to be trusted
 _NEGLIGIBLE_SHARE = 0.1
 _SHARE = "give the torque one weight for all joints, with `shared: true`"
@@ -101,7 +101,7 @@ def judge(names: list[str], spread: Spread, misfit: float, discounted: float) ->
         )
     if spread.open_by_noise.any() and misfit < _SLIGHT_MISFIT:
         return UNIDENTIFIABLE, unidentifiable_reason(names, spread.open_by_noise)
-    if 0 < misfit < _SOLVER_TOLERANCE and spread.open_by_misfit.any():
+    if 0 < misfit < EXACT and spread.open_by_misfit.any():
         return UNIDENTIFIABLE, unidentifiable_reason(names, spread.open_by_misfit)
     if misfit > 0 and spread.open_by_misfit.any():
         return POOR_FIT, (
@@ -125,3 +125,29 @@ def unidentifiable_reason(names: list[str], left_open: Mask) -> str:
 
 def _listed(names: list[str], chosen: Mask) -> str:
     return ", ".join(name for name, wanted in zip(names, chosen, strict=True) if wanted)
+
+
+def judge_equations(
+    names: list[str], weights: Array, undetermined: Mask, exact: bool, converged: bool
+) -> Estimate:
+    """The verdict on a solution of R·w = 0, which is all that the paper's protocols find.
+
+    Args:
+        weights: (r,), with the first at 1. They may be negative.
+        undetermined: (r,), the weights that the equations leave free.
+        exact: Whether all equations hold.
+    """
+    status, reason = IDENTIFIED, ""
+    if not converged:
+        status = UNIDENTIFIABLE
+        reason = "The agents have not converged, so nothing is known of the cost yet. Use gossip."
+    elif not exact or (not undetermined.any() and weights.min() < -EXACT * weights.max()):
+        status = POOR_FIT
+        reason = "This protocol needs data that is exactly optimal, and this is not. Use gossip."
+    elif undetermined.any():
+        status, reason = UNIDENTIFIABLE, unidentifiable_reason(names, undetermined)
+    weights = np.maximum(weights, 0)
+    margin = EXACT * weights.max() if status == IDENTIFIED else np.inf
+    intervals = np.maximum(weights[:, None] + [-margin, margin], 0)
+    intervals[0] = 1.0
+    return Estimate(names, weights, intervals, status, reason)

@@ -2,13 +2,13 @@
 
 import pytest
 
-from benchmarks import estimation_cases as cases
+from testbed import estimation_cases as cases
 
 
 @pytest.fixture(scope="session")
 def solve():
     pytest.importorskip("casadi")
-    from benchmarks.outside_solver import solve
+    from testbed.outside_solver import solve
 
     return solve
 

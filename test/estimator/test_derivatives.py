@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from arm_core.errors import InputError
 from arm_core.model import batch
-from arm_core.model.integrators import INTEGRATORS, advance
-from arm_core.optimal.steps import Horizon
+from arm_core.model.integrators import INTEGRATORS
+from arm_core.optimal.steps import Horizon, advance
 from arm_core.task_file import make_task
 
 JOINT_FEATURES = ("torque", "torque_error", "position", "velocity", "acceleration", "power")

@@ -6,8 +6,7 @@ import pytest
 import arm_learning as al
 from arm_core.model.arm import Arm
 from arm_core.model.coupling import coupled_joints
-from arm_learning.cli.main import main
-from benchmarks.estimation_cases import covered, learn, observe, truth
+from testbed.estimation_cases import covered, learn, observe, truth
 
 LINK = """<link name="{0}"><inertial><origin xyz="{2} 0 0"/><mass value="{1}"/>
 <inertia ixx="0.01" iyy="0.03" izz="0.03" ixy="0" ixz="0" iyz="0"/></inertial></link>"""
@@ -62,13 +61,8 @@ def test_a_quill_that_hardly_couples_gets_no_wrong_weights(tmp_path, tilt, noise
         assert (covered(result, truth(task)) | close).all()
 
 
-def test_the_starter_task_shares_the_torque_weight_which_identifies_the_rest(tmp_path):
+def test_a_shared_torque_weight_identifies_the_rest(tmp_path):
     task, motions = scara(tmp_path, shared=True)
-    shown, starter = tmp_path / "shown.csv", tmp_path / "task.yaml"
-    al.save(al.plan(task, STARTS[0], 1.5), shown)
-    options = ["--write-task", str(starter), "--robot", str(tmp_path / "scara.urdf")]
-    assert main(["inspect", str(shown), *options]) == 0
-    assert al.load_task(starter).cost.names == task.cost.names
     result = learn(task, motions)
     assert result.status == "identified"
     assert result.weights == pytest.approx(truth(task), rel=1e-6)

@@ -10,10 +10,10 @@ from arm_core.model.integrators import INTEGRATORS
 from arm_core.model.motion import Motion
 from arm_core.task_file import load_task, make_task
 from arm_learning.results.words import overall_error
-from benchmarks import estimation_baselines as baselines
-from benchmarks import estimation_cases as cases
-from benchmarks.estimation_cases import covered, learn, observe, truth, two_link
 from ioc_agents.segments import make_segments
+from testbed import estimation_baselines as baselines
+from testbed import estimation_cases as cases
+from testbed.estimation_cases import covered, learn, observe, truth, two_link
 
 STARTS = cases.TWO_LINK_STARTS
 SUBSETS = [cases.CHANNELS, ("position", "effort"), ("position", "velocity"), ("position",)]

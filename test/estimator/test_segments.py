@@ -11,8 +11,8 @@ from arm_core.errors import InputError
 from arm_core.model.motion import Motion
 from arm_core.optimal.steps import Horizon
 from arm_sim.plant import Plant
-from benchmarks.estimation_cases import covered, learn, observe, truth, two_link
 from ioc_agents.segments import MAX_STEPS, make_segments
+from testbed.estimation_cases import covered, learn, observe, truth, two_link
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.estimation_cases import observe
 from ioc_agents.estimator import LocalFit, combine, estimate, row_width
 from ioc_agents.segments import make_segments
+from testbed.estimation_cases import observe
 
 
 @pytest.fixture(scope="module")

@@ -8,12 +8,20 @@ import pytest
 
 from adp_controller.controller import Controller
 from arm_core.model.arm import Arm
-from arm_core.model.integrators import INTEGRATORS, advance
+from arm_core.model.integrators import INTEGRATORS
 from arm_core.model.motion import Motion
+from arm_core.optimal.steps import advance
 from arm_learning.results.words import overall_error
-from benchmarks import estimation_cases as cases
-from benchmarks.estimation_cases import covered, learn, observe, truth, two_link
-from benchmarks.estimation_controller import returns, tracking_task
+from testbed import estimation_cases as cases
+from testbed.estimation_cases import (
+    covered,
+    learn,
+    observe,
+    returns,
+    tracking_task,
+    truth,
+    two_link,
+)
 
 TIME = 0.05 * np.arange(61)
 SENSORS = [(0.0, cases.CHANNELS), (1e-3, cases.CHANNELS), (1e-3, ("position",))]

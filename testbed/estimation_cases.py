@@ -8,6 +8,7 @@ from arm_core.model.motion import Motion
 from arm_core.model.task import Task
 from arm_core.optimal.planner import plan
 from arm_core.task_file import make_task
+from arm_learning.tracking import run_closed_loop
 from ioc_agents.estimator import Estimate, estimate
 from ioc_agents.segments import make_segments
 
@@ -50,6 +51,21 @@ def endless_tracking(steps: int) -> tuple[Task, list[Motion]]:
         reference={"sinusoid": {"amplitude": [0.5, 0.3], "frequency": [2, 3]}}, step=0.05
     )
     return task, [plan(task, np.array([1.0, -1, 0, 0]), 0.05 * steps).motion]
+
+
+def tracking_task(robot):
+    """The demo's reference and cost."""
+    reference = {"sinusoid": {"amplitude": [1 / 2, 1 / 3], "frequency": [2, 3]}}
+    weights = {"torque_error": 1, "position": 10, "velocity": 2}
+    cost = [{"feature": name, "weight": weight} for name, weight in weights.items()]
+    return make_task({"robot": robot, "reference": reference, "cost": cost})
+
+
+def returns(controller, size, seed):
+    """Five noise-free runs of 1.5 s at 500 Hz, from errors of up to `size`."""
+    start = np.array(controller.task.reference.at(0.0)[:2])
+    errors = np.random.default_rng(seed).uniform(-size, size, (5, *start.shape))
+    return [run_closed_loop(controller, *(start + error), 1.5).motion for error in errors]
 
 
 def observe(motions: list[Motion], seed: int, noise=1e-3, channels=CHANNELS) -> list[Motion]:
