@@ -6,15 +6,20 @@ import numpy as np
 
 from arm_core.model.motion import Motion
 from arm_core.model.task import Task
-from ioc_agents.estimator import MAX_PASSES, Estimate, LocalFit, combine, row_width
+from ioc_agents.estimator import (
+    MAX_PASSES,
+    Estimate,
+    LocalFit,
+    as_failed,
+    combine,
+    is_misleading,
+    is_stale,
+    row_width,
+)
 from ioc_agents.graph import Graph
 from ioc_agents.protocols.base import Content, Drop, SegmentProtocol
-from ioc_agents.protocols.ledger import Entry, Ledger
-from ioc_agents.protocols.packing import pack_segments, unpack_segments
-from ioc_agents.protocols.staleness import as_failed, is_misleading, is_stale
-from ioc_agents.segments import Segment
-
-PATIENCE = 100  # quiet rounds after which an agent that renews no rows counts as gone
+from ioc_agents.protocols.ledger import PATIENCE, Entry, Ledger
+from ioc_agents.segments import Segment, pack_segments, unpack_segments
 
 
 class Gossip(SegmentProtocol):

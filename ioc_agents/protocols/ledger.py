@@ -15,11 +15,12 @@ from arm_core.arrays import Array
 from ioc_agents.protocols.base import Content, Drop
 
 HEADER = 5  # key, version, owner, recorded, size
+PATIENCE = 100  # quiet rounds after which an agent that renews no entry counts as gone
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """What one demonstration says.
+    """One summary.
 
     Attributes:
         recorded: When its owner recorded it, in nanoseconds; 0 if it is never to be forgotten.
@@ -64,6 +65,13 @@ class Ledger:
     def renew(self, key: int, values: Array) -> None:
         """Give an entry other values, under a higher version."""
         self._write(replace(self.entries[key], values=values))
+
+    def put(self, key: int, owner: int, values: Array) -> None:
+        """Make or renew an entry that is never forgotten."""
+        if key in self.entries:
+            self.renew(key, values)
+        else:
+            self.add(key, owner, False, values)
 
     def amend(self, key: int, values: Array) -> None:
         """Change another's entry in a way that all would, and that its next renewal outdoes."""

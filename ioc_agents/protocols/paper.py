@@ -13,15 +13,13 @@ import numpy as np
 from arm_core.arrays import Array
 from arm_core.model.task import Task
 from ioc_agents.constraint import constraint
-from ioc_agents.estimator import Estimate, LocalFit
-from ioc_agents.estimator.result import IDENTIFIED, POOR_FIT, UNIDENTIFIABLE
-from ioc_agents.estimator.summary import read_rows
+from ioc_agents.estimator import Estimate, judge_equations, looks_exact
+from ioc_agents.estimator.verdict import EXACT
 from ioc_agents.graph import Graph
 from ioc_agents.protocols.base import Content, Drop, SegmentProtocol
 from ioc_agents.segments import Segment
 
 STILL = 1e-13  # the relative change in a round under which an agent has stopped
-EXACT = 1e-6  # the relative error that still counts as none
 SILENCE = 500  # rounds after which a silent neighbour counts as gone
 GAIN = 1000.0  # c, for segments whose R has a norm of 1
 
@@ -67,7 +65,7 @@ class LinearProtocol(SegmentProtocol):
             self._live.append(key)
         self.own[key] = segments
         self._constraints[key] = [block / np.linalg.norm(block) for block in blocks if len(block)]
-        self._exact[key] = all(_looks_exact(self.task, segment) for segment in segments)
+        self._exact[key] = all(looks_exact(self.task, segment) for segment in segments)
         if len(self._live) > self.memory:
             oldest = self._live.pop(0)
             del self.own[oldest], self._constraints[oldest], self._exact[oldest]
@@ -100,25 +98,11 @@ class LinearProtocol(SegmentProtocol):
         return Content(np.append(self._state, (self._hops_to_movement, self._hops_to_misfit)))
 
     def estimate(self) -> Estimate:
-        names, (solution, probe) = self.task.cost.names, self._state[0].T
-        weights = np.append(1.0, np.maximum(solution, 0))
-        open_ = np.append(False, np.abs(probe) > EXACT)
-        status, reason = IDENTIFIED, ""
-        if not self.settled:
-            status, reason = UNIDENTIFIABLE, "The agents have not converged; `gossip` is faster."
-        elif self._hops_to_misfit < self._far or (
-            not open_.any() and solution.min(initial=0) < -EXACT * weights.max()
-        ):
-            status = POOR_FIT
-            reason = "This protocol needs data that is exactly optimal; use `gossip`."
-        elif open_.any():
-            status = UNIDENTIFIABLE
-            listed = ", ".join(name for name, is_open in zip(names, open_, strict=True) if is_open)
-            reason = f"The data does not determine {listed}; record more varied motions."
-        margin = EXACT * weights.max() if status == IDENTIFIED else np.inf
-        intervals = np.maximum(weights[:, None] + [-margin, margin], 0)
-        intervals[0] = 1.0
-        return Estimate(names, weights, intervals, status, reason)
+        solution, probe = self._state[0].T
+        undetermined = np.append(False, np.abs(probe) > EXACT)
+        exact = self._hops_to_misfit >= self._far
+        weights = np.append(1.0, solution)
+        return judge_equations(self.task.cost.names, weights, undetermined, exact, self.settled)
 
     @property
     def settled(self) -> bool:
@@ -194,13 +178,3 @@ class LeastSquares(LinearProtocol):
         stiffness = 3 + self._curvatures[:, None] / degree
         change = -self._axes @ (self._axes.T @ force / stiffness)
         return np.array([solution + change, multiplier + gap + change])
-
-
-def _looks_exact(task: Task, segment: Segment) -> bool:
-    """Equations with none to spare hold on noisy data too, so the dynamics must vouch for them."""
-    (summary,) = read_rows(task, LocalFit(task, [segment]).summarise())
-    to_spare = task.arm.dof * (segment.length - 2) > summary["effectiveness"]
-    measured = not np.isnan(segment.measured[:-1]).any()
-    return bool(
-        to_spare or not summary["effectiveness"] or (measured and summary["residual"] < EXACT)
-    )

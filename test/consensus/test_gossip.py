@@ -25,8 +25,7 @@ from ioc_agents.graph import SHAPES, connect, make_graph
 from ioc_agents.network import Network, run_network
 from ioc_agents.parameters import PROTOCOL_NAMES
 from ioc_agents.protocols import PROTOCOLS
-from ioc_agents.protocols.packing import pack_segments, unpack_segments
-from ioc_agents.segments import make_segments
+from ioc_agents.segments import make_segments, pack_segments, unpack_segments
 
 RING = make_graph("ring", 5)
 

@@ -87,6 +87,15 @@ def test_least_squares_reaches_the_least_squares_solution_on_noisy_data():
 
 
 @BOTH
+def test_agents_that_have_not_converged_blame_the_protocol_and_not_the_cost(protocol):
+    network = Network(TASK, short_segments(3), RING, protocol)
+    network.step()
+    for estimate in network.estimates():
+        assert estimate.status == "unidentifiable"
+        assert "converge" in estimate.reason and "protocol" in estimate.reason
+
+
+@BOTH
 def test_a_state_of_the_wrong_size_is_dropped(protocol):
     agents = Network(TASK, [], RING, protocol).agents
     message = replace(agents[1].step(), content=Content(np.ones(3)))
