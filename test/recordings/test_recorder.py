@@ -13,8 +13,8 @@ from rosbags.highlevel import AnyReader
 from sample_recordings import JOINT_STATE, assert_same, joint_states, typestore
 
 from arm_core.errors import InputError
-from arm_core.recorder.account import Arrival, Recorder
-from arm_core.recordings.bags.writer import TopicDescription
+from arm_core.inputs import parse_yaml
+from arm_core.recorder.writer import Arrival, Recorder, TopicDescription
 from arm_core.recordings.notes import Notes
 from arm_core.recordings.opening import open_recording
 from arm_core.recordings.recording import read_recordings
@@ -93,6 +93,45 @@ def test_a_middleware_without_numbers_is_not_said_to_drop_nothing(tmp_path):
     assert "drops cannot be counted" in recorder.account(by_topic=False)
 
 
+def test_a_message_that_was_sent_again_keeps_its_place(tmp_path, motion):
+    recorder, messages = states_recorder(tmp_path / "bag"), arrivals(motion)
+    for late in (7, 99):
+        messages[late] = messages[late]._replace(received=10**9 + late + 50)
+    recorder.write(messages[:100])
+    recorder.write(messages[100:])
+    recorder.close()
+    found = deserialised(tmp_path / "bag")["joint_states"]
+    assert [message.position[0] for message in found] == motion.position[:, 0].tolist()
+
+
+def test_playing_the_bag_publishes_on_no_topic_that_a_node_obeys(tmp_path):
+    obeyed = {
+        "/effort_controller/commands": "std_msgs/msg/Float64MultiArray",
+        "/my_driver/torques": "std_msgs/msg/Float64MultiArray",
+        "/arm/joint_trajectory": "trajectory_msgs/msg/JointTrajectory",
+        "/robot_joint_commands": JOINT_STATE,
+        "/heartbeat": "arm_learning/msg/Heartbeat",
+        "/guard": "arm_learning/msg/GuardStatus",
+        "/agent_0/consensus": "arm_learning/msg/Consensus",
+    }
+    kept = {
+        "/joint_states": JOINT_STATE,
+        "/tracking": "arm_learning/msg/Tracking",
+        "/joint_trajectory/received": "trajectory_msgs/msg/JointTrajectory",
+    }
+    recorder = Recorder(tmp_path / "bag")
+    for name, kind in (obeyed | kept).items():
+        recorder.found(TopicDescription(name, kind, ""), 1)
+        recorder.write([Arrival(1, name, b"")])
+    recorder.close()
+    expected = {f"{name}/recorded" for name in obeyed} | set(kept)
+    with (tmp_path / "bag" / "bag_0.mcap").open("rb") as file:
+        assert {channel.topic for _, channel, _ in make_reader(file).iter_messages()} == expected
+    metadata = parse_yaml((tmp_path / "bag" / "metadata.yaml").read_text())
+    listed = metadata["rosbag2_bagfile_information"]["topics_with_message_count"]
+    assert {topic["topic_metadata"]["name"] for topic in listed} == expected
+
+
 def test_nothing_is_overwritten(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     for place in (tmp_path, tmp_path / "notes.txt"):
@@ -133,7 +172,8 @@ class Rig:
             return 0
 
     def publish_until_recorded(self, publisher, topic, message):
-        wait_for(lambda: publisher.publish(message) or self.count(topic))
+        wait_for(lambda: publisher.publish(message) or self.count(topic) or self.process.poll())
+        assert self.process.returncode is None, self.process.stdout.read()
 
     def stop(self, number=signal.SIGINT):
         self.process.send_signal(number)
@@ -212,12 +252,15 @@ def test_a_duration_counts_from_the_first_message(rig):
 @pytest.mark.ros
 def test_by_default_it_finds_a_driver_s_states_and_leaves_other_topics_alone(rig):
     from std_msgs.msg import String
+    from trajectory_msgs.msg import JointTrajectory
 
     other = rig.node.create_publisher(String, "chatter", 1)
+    once = rig.node.create_publisher(JointTrajectory, "joint_trajectory", 1)
     publisher = rig.node.create_publisher(type(state(0)), "franka/measured", 10)
     rig.record()
     rig.publish_until_recorded(publisher, "franka/measured", state(0))
     assert not other.get_subscription_count()
+    assert not once.get_subscription_count()  # it would send before the controller had matched
     rig.stop()
     assert list(deserialised(rig.bag)) == ["measured"]
 
@@ -240,9 +283,7 @@ def test_each_publisher_s_qos_is_matched(rig):
     assert "/no/such/topic: not recorded, as nothing published it" in rig.stop()
     found = deserialised(rig.bag)
     assert [m.data for m in found["label"]] == ["before"]
-    assert sorted(m.position[0] for m in found["joint_states"] if m.position[0] >= 0) == list(
-        range(50)
-    )
+    assert [m.position[0] for m in found["joint_states"] if m.position[0] >= 0] == list(range(50))
     with AnyReader([rig.bag]) as reader:
         (label,) = (c for c in reader.connections if c.topic.endswith("label"))
     assert label.ext.offered_qos_profiles[0].durability.name == "TRANSIENT_LOCAL"
