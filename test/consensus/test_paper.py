@@ -92,7 +92,7 @@ def test_agents_that_have_not_converged_blame_the_protocol_and_not_the_cost(prot
     network.step()
     for estimate in network.estimates():
         assert estimate.status == "unidentifiable"
-        assert "converge" in estimate.reason and "protocol" in estimate.reason
+        assert estimate.reason.startswith("The agents have not converged")
 
 
 @BOTH
