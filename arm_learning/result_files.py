@@ -11,7 +11,7 @@ from ioc_agents.estimator.result import IDENTIFIED, Estimate
 
 
 @saving.save.register
-def write_result(result: Result, folder: Place) -> None:
+def write_result(result: Result, folder: Place) -> Path:
     """Write the three files. The task file gets weights only if they were identified."""
     if result.status == IDENTIFIED:
         remark = "Learned by arm-learning. The weights' intervals are in result.json."
@@ -19,7 +19,7 @@ def write_result(result: Result, folder: Place) -> None:
     else:
         remark = f"No weights, because the result is {result.status}. {result.estimate.reason}"
         task = result.task.with_weights(None)
-    saving.write_folder(
+    return saving.write_folder(
         Path(folder),
         summarise(result),
         task,

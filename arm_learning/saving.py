@@ -115,7 +115,7 @@ def portable_text(task: Task, folder: Path) -> str:
 
 
 def _files_of(task: Task) -> list[Path]:
-    entries = (task.entries["robot"], *task.entries.get("reference", {}).values())
+    entries = (*task.entries.values(), *task.entries.get("reference", {}).values())
     return [entry for entry in entries if isinstance(entry, Path)]
 
 

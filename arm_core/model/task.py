@@ -14,11 +14,13 @@ from arm_core.errors import InputError
 from arm_core.inputs import within
 from arm_core.model import packages
 from arm_core.model.arm import Arm
+from arm_core.model.columns import parse_columns
 from arm_core.model.cost import Cost, parse_cost
 from arm_core.model.integrators import INTEGRATORS
 from arm_core.model.primitive import Primitive, parse_primitive
 from arm_core.model.reference_entry import KINDS, parse_references
 from arm_core.model.references import Goal, Reference
+from arm_core.model.uncertainty import Uncertainty, parse_uncertainty
 from arm_core.model.urdf import BUILT_IN
 
 FORMAT = 1
@@ -87,6 +89,12 @@ class Task:
         with within("primitive"):
             return parse_primitive(self.entries["primitive"], self.arm)
 
+    @cached_property
+    def uncertainty(self) -> Uncertainty | None:
+        """How far the real arm and its sensors may be from the model; None if they are exact."""
+        with within("model_uncertainty"):
+            return parse_uncertainty(self.entries.get("model_uncertainty"), self.arm)
+
     @property
     def reference(self) -> Reference:
         """The one reference that tracking and planning need."""
@@ -107,7 +115,8 @@ class Task:
         """A digest of what agents must have in common. Weights are no part of it."""
         references = [reference.parameters().round(9).tolist() for reference in self.references]
         common = (self.arm.fingerprint, references, self.goal_per_motion, self.integrator)
-        return hashlib.sha256(repr((*common, self.cost.names)).encode()).hexdigest()[:16]
+        doubt = self.uncertainty and self.uncertainty.fingerprint
+        return hashlib.sha256(repr((*common, doubt, self.cost.names)).encode()).hexdigest()[:16]
 
     def with_weights(self, weights: Array | None) -> "Task":
         """The same task with other weights, or with none."""
@@ -169,6 +178,16 @@ def parse_task(
     with within("robot"):
         entries["robot"] = robot.lower() if named else _path(folder, robot)
     arm = _parse_arm(entries, urdf)
+    parse_columns(entries.get("columns"), arm)
+    if "obstacles" in entries or "clearance" in entries:
+        from arm_core.model.scene import parse_obstacles  # it imports the collision library
+
+        parse_obstacles(entries)
+    if "model_uncertainty" in entries:
+        with within("model_uncertainty"):
+            if str(doubt := entries["model_uncertainty"]).lower().endswith(".json"):
+                entries["model_uncertainty"] = _path(folder, str(doubt))
+            parse_uncertainty(entries["model_uncertainty"], arm)
     references: tuple[Reference, ...] = ()
     kind, cost = "", Cost(())
     if "reference" in entries or "cost" in entries:
