@@ -1,7 +1,7 @@
 """What release 0.1.0 (commit 3d07095) stored still opens, whole.
 
-That commit wrote the files in `0.1.0/`: its demo ran on `task.yaml` with one agent at 250 Hz and gave
-`result/`, and its `plan` gave `plan.csv` and `follow.yaml`. Never write them again.
+That commit wrote the files in `0.1.0/`: its demo ran on `task.yaml` with one agent at 250 Hz and
+gave `result/`, and its `plan` gave `plan.csv` and `follow.yaml`. Never write them again.
 """
 
 import json
