@@ -1,6 +1,7 @@
 """Starts, poses and durations, as users type them or pass them from Python."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ LONGEST_DURATION = 86_400.0
 Numbers = str | Sequence[float] | Array
 
 
-def split_numbers(value: Numbers) -> list[object]:
+def split_numbers(value: Numbers) -> list[Any]:
     """The entries of `1,2`, `[1, 2]` or `1 2`, or of a sequence."""
     if isinstance(value, str):
         return list(value.strip(" []()").replace(",", " ").split())
@@ -31,16 +32,24 @@ def parse_start(start: Numbers, arm: Arm) -> tuple[Array, Array]:
                 f"{', '.join(arm.joints)}, then a velocity for each (leave those out for rest)"
             )
         q, v = np.pad(values, (0, 2 * arm.dof - len(values))).reshape(2, arm.dof)
-        for quantity, given, lower, upper in (
-            ("position", q, arm.lower_limit, arm.upper_limit),
-            ("velocity", v, -arm.velocity_limit, arm.velocity_limit),
-        ):
-            for joint in np.flatnonzero((given < lower) | (given > upper)):
-                raise InputError(
-                    f"the {quantity} of joint '{arm.joints[joint]}' is {given[joint]:g}; "
-                    f"give one from {lower[joint]:.4g} to {upper[joint]:.4g}, in radians or metres"
-                )
+        _check_range("the position", q, arm.lower_limit, arm.upper_limit, arm)
+        _check_range("the velocity", v, -arm.velocity_limit, arm.velocity_limit, arm)
     return q, v
+
+
+def parse_position(position: Numbers, arm: Arm) -> Array:
+    """n joint positions, which must be within the arm's limits."""
+    q = inputs.vector(split_numbers(position), arm.joints)
+    _check_range("it is out of reach: the position", q, arm.lower_limit, arm.upper_limit, arm)
+    return q
+
+
+def _check_range(quantity: str, given: Array, lower: Array, upper: Array, arm: Arm) -> None:
+    for joint in np.flatnonzero((given < lower) | (given > upper)):
+        raise InputError(
+            f"{quantity} of joint '{arm.joints[joint]}' is {given[joint]:g}; give one within its "
+            f"limits, from {lower[joint]:.4g} to {upper[joint]:.4g}, in radians or metres"
+        )
 
 
 def parse_duration(duration: str | float) -> float:

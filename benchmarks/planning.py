@@ -14,8 +14,8 @@ import arm_learning as al
 from arm_core.model.motion import Motion
 from arm_core.model.task import Task
 from arm_core.optimal.steps import Horizon
-from benchmarks import control_peers, outside_solver
 from benchmarks.common import print_table
+from testbed import control_peers, outside_solver
 
 STEP = 0.01
 DURATIONS = (2, 6, 20, 60)

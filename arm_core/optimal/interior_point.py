@@ -17,14 +17,15 @@ class NewtonSystem:
     Args:
         hessian: (N + 1, 3n, 3n).
         diagonal: (N + 1, 3n), which is added to it.
-        jacobian: (N, 2n, 3n), the [A, B].
+        jacobian: (N + 1, 2n, 3n), the [A, B]. The last is that of the condition on the last row,
+            jacobian·d_N + defect = 0, or zero if there is none.
     """
 
     def __init__(self, hessian: Array, diagonal: Array, jacobian: Array) -> None:
         count, states, size = len(hessian), *jacobian.shape[1:]
         block = states + size  # unknowns in order: λ_0, d_0, λ_1, d_1, …
         self._states, self._width = states, block - 1
-        band = np.zeros((count * block, 3 * self._width + 1))
+        band = np.zeros((count * block + states, 3 * self._width + 1))
         column, item = band.strides
 
         def blocks(row: int, first: int, shape: tuple[int, ...]) -> Array:
@@ -34,8 +35,9 @@ class NewtonSystem:
 
         blocks(states, states, hessian.shape)[:] = hessian
         blocks(block, states, jacobian.shape)[:] = jacobian
-        blocks(states, block, (count - 1, size, states))[:] = jacobian.swapaxes(1, 2)
-        columns = band.reshape(count, block, -1)
+        blocks(states, block, (count, size, states))[:] = jacobian.swapaxes(1, 2)
+        band[-states:, 2 * self._width] = not jacobian[-1].any()
+        columns = band[:-states].reshape(count, block, -1)
         columns[:, states:, 2 * self._width] += diagonal
         columns[:, :states, 2 * self._width + states] = -1
         columns[:, states : 2 * states, 2 * self._width - states] = -1
@@ -48,11 +50,13 @@ class NewtonSystem:
         return bool((swaps + np.count_nonzero(self._factor[2 * self._width] < 0)) % 2 == 0)
 
     def solve(self, gradient: Array, defects: Array) -> tuple[Array, Array]:
-        """The step d, (N + 1, 3n), and the costates λ, (N + 1, 2n)."""
-        known = -np.hstack([defects, gradient])
-        found, _ = dgbtrs(self._factor, self._width, self._width, known.ravel(), self._pivots)
-        found = found.reshape(known.shape)
-        return found[:, self._states :], found[:, : self._states]
+        """The step d, (N + 1, 3n), and the costates λ, (N + 2, 2n)."""
+        states, width = self._states, self._width
+        known = np.empty((len(defects), width + 1))
+        known[:, :states], known[:-1, states:] = -defects, -gradient
+        used = known.ravel()[: len(self._pivots)]
+        used[:] = dgbtrs(self._factor, width, width, used, self._pivots, overwrite_b=True)[0]
+        return known[:-1, states:], known[:, :states]
 
 
 def quadratic_form(hessian: Array, rows: Array) -> float:
@@ -102,7 +106,7 @@ def _descend(iterate: Iterate, convex: Array, hessian: Array, solves: int) -> Di
     found, rows, costates, unmet = None, np.zeros_like(at.z), iterate.costates, 1.0
     for _ in range(solves):
         stiffness = problem.scatter(duals / slacks)
-        system = NewtonSystem(hessian, stiffness, at.steps.jacobian[:-1])
+        system = NewtonSystem(hessian, stiffness, at.jacobian)
         gradient, defects = at.gradient + (hessian @ rows[:, :, None])[..., 0], unmet * at.defects
         step = system.solve(gradient, defects)[0]
         held = float(np.vdot(stiffness, step**2))

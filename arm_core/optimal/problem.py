@@ -2,7 +2,8 @@
 
     minimise Σ wᵀφ(z_k)  subject to  x_0 = start,  x_{k+1} = f(z_k),  lower ≤ z_k ≤ upper.
 
-The last row stands for the final state. Its torque never acts.
+The last row stands for the final state, and its torque costs nothing. A motion that ends at rest
+also has f(z_N) = x_N: the arm stands still there, under a torque within the limits.
 """
 
 from dataclasses import dataclass
@@ -25,8 +26,10 @@ class Problem:
     The finite bounds are a flat list: `sides[i] · (z.flat[bounded[i]] − edges[i]) ≥ 0`.
     """
 
-    def __init__(self, task: Task, start: Array, step: float, count: int, bounds: Bounds) -> None:
-        self.task, self.start, self.step, self.bounds = task, start, step, bounds
+    def __init__(
+        self, task: Task, start: Array, step: float, count: int, bounds: Bounds, rest: bool = False
+    ) -> None:
+        self.task, self.start, self.step, self.bounds, self.rest = task, start, step, bounds, rest
         self.time: Array = step * np.arange(count + 1.0)
         self.horizon = Horizon(task, task.reference, self.time, step)
         # Every integrator's cost is put on the scale of an integral, so that multipliers compare.
@@ -37,7 +40,9 @@ class Problem:
         box = np.empty((2, count + 1, 3 * n))
         box[0] = np.concatenate([bounds.lower, -bounds.velocity, -bounds.torque])
         box[1] = np.concatenate([bounds.upper, bounds.velocity, bounds.torque])
-        box[:, 0, : 2 * n] = box[:, -1, 2 * n :] = [[-np.inf], [np.inf]]
+        box[:, 0, : 2 * n] = free = [[-np.inf], [np.inf]]
+        if not rest:
+            box[:, -1, 2 * n :] = free
         self.box: Array = box
         side, self.bounded = np.nonzero(np.isfinite(box.reshape(2, -1)))
         self.sides: Array = 1.0 - 2.0 * side
@@ -80,10 +85,19 @@ class Evaluation:
 
     @cached_property
     def defects(self) -> Array:
-        """(N + 1, 2n): what each state should be, minus what it is."""
-        expected = np.vstack([self.problem.start, self.steps.following[:-1]])
-        defects: Array = expected - self.z[:, : expected.shape[1]]
+        """(N + 2, 2n): what each state should be, minus what it is; then f(z_N) − x_N, for rest."""
+        states = self.z[:, : len(self.problem.start)]
+        defects = np.vstack([self.problem.start, self.steps.following])
+        defects[:-1] -= states
+        defects[-1] = (defects[-1] - states[-1]) * self.problem.rest
         return defects
+
+    @cached_property
+    def jacobian(self) -> Array:
+        """(N + 1, 2n, 3n): each defect but the first, by the row before it."""
+        jacobian = self.steps.jacobian.copy()
+        jacobian[-1] = (jacobian[-1] - np.eye(*jacobian.shape[1:])) * self.problem.rest
+        return jacobian
 
     @cached_property
     def gradient(self) -> Array:
@@ -95,16 +109,23 @@ class Evaluation:
         n = self.problem.task.arm.dof
         self.steps.residual_jacobians[:, -1] *= self.problem.final[:, None]
         hessian = self.steps.hessian(self.problem.weights)
-        hessian[-1, 2 * n :, 2 * n :] = np.eye(n)
+        hessian[-1, 2 * n :, 2 * n :] += np.eye(n) * (not self.problem.rest)
         # What the cost leaves free stays where it is.
         hessian += 1e-12 * self.problem.weights.max() * self.problem.step * np.eye(3 * n)
         return hessian
 
     def curvature(self, costates: Array) -> Array:
         """What `hessian` lacks of the Lagrangian's Hessian, given the defects' multipliers."""
-        problem, at_ends = self.problem, np.vstack([costates[1:], 0 * costates[0]])
+        problem = self.problem
         stride = max(int(CURVATURE_STEP / problem.step), 1)
-        return self.steps.curvature(problem.weights, at_ends, stride)
+        # The last multiplier is no costate, and must not be interpolated with them.
+        at_ends = np.vstack([costates[1:-1], costates[-2]])
+        curvature = self.steps.curvature(problem.weights, at_ends, stride)
+        last = Horizon(problem.task, problem.task.reference, problem.time[-1:], problem.step)
+        end = last.linearise(self.z[-1:])
+        end.residuals[:, -1] *= problem.final
+        curvature[-1:] = end.curvature(problem.weights, costates[-1:])
+        return curvature
 
 
 @dataclass(frozen=True, eq=False)

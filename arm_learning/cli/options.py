@@ -3,8 +3,8 @@
 import argparse
 
 
-def add_start_and_duration(parser: argparse.ArgumentParser) -> None:
-    """Declare `--start` and `--duration`."""
+def add_start_and_duration(parser: argparse.ArgumentParser, default: str = "") -> None:
+    """Declare `--start` and `--duration`, which is optional if its `default` is described."""
     parser.add_argument(
         "--start",
         required=True,
@@ -12,4 +12,7 @@ def add_start_and_duration(parser: argparse.ArgumentParser) -> None:
         help="joint positions, then velocities; positions alone mean at rest. "
         "Write --start=-1,0 with an equals sign when the first number is negative",
     )
-    parser.add_argument("--duration", required=True, metavar="S", help="seconds, from time 0")
+    usual = default and f" (default: {default})"
+    parser.add_argument(
+        "--duration", required=not default, metavar="S", help=f"seconds, from time 0{usual}"
+    )

@@ -17,6 +17,7 @@ from results_helpers import (
 
 import arm_learning as al
 from arm_core.model.urdf import BUILT_IN
+from arm_core.optimal import planner
 
 
 def miss_on_the_last_demonstration(task, recordings, folder):
@@ -33,7 +34,13 @@ def miss_on_the_last_demonstration(task, recordings, folder):
 def test_a_plan_matches_the_published_demonstration_that_was_left_out(public_data, tmp_path):
     folder = public_data / "pdp_arm"
     recordings = sorted(folder.glob("demo*.csv"))
-    assert miss_on_the_last_demonstration(folder / "task.yaml", recordings, tmp_path) < 1e-6
+    # Theirs ends moving, so only the optimum with a free end is the very same motion.
+    assert miss_on_the_last_demonstration(folder / "task.yaml", recordings, tmp_path) < 0.01
+    expected = read_rows(recordings[-1])
+    free = planner.plan(
+        al.load_task(tmp_path / "learned/task.yaml"), expected[0, 1:5], expected[-1, 0]
+    )
+    np.testing.assert_allclose(free.motion.position, expected[:, 1:3], atol=1e-6)
 
 
 @pytest.mark.parametrize(("integrator", "step"), [("euler", 0.1), ("rk4", 0.01)])
@@ -75,7 +82,10 @@ def test_the_controller_tracks_a_plan_to_a_new_goal(tmp_path, effort, tolerance)
         (["--duration", "-1"], "duration"),
         (["--duration", "1000"], "over the limit"),
         (["--goal=0,0"], "goal: has 2 values"),
-        (["--goal=0,0,0,1,0,2,0"], "joint 'panda_joint4' to a position of 1"),
+        (
+            ["--goal=0,0,0,1,0,2,0"],
+            "goal: it is out of reach: the position of joint 'panda_joint4'",
+        ),
         (["--step", "0"], "step"),
         (["--headroom", "1"], "headroom"),
         (["--out", "given.yaml"], "it exists"),

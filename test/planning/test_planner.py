@@ -40,6 +40,8 @@ def assert_obeys(plan):
     following = advance(dynamics, q[:-1], v[:-1], u, motion.step, plan.task.integrator)
     np.testing.assert_allclose(following, [q[1:], v[1:]], atol=1e-8, rtol=0)
     assert np.all(np.abs(u) <= arm.torque_limit)
+    assert not v[-1].any()
+    assert np.all(np.abs(arm.gravity(q[-1])) <= arm.torque_limit + 1e-6)
     assert np.all(np.abs(v) <= arm.velocity_limit)
     assert np.all((arm.lower_limit <= q) & (q <= arm.upper_limit))
 
@@ -50,12 +52,12 @@ def assert_obeys(plan):
 )
 def test_every_feature_gives_the_optimum_of_an_outside_solver(reference, limit):
     pytest.importorskip("casadi")
-    from benchmarks.outside_solver import solve
+    from testbed.outside_solver import solve
 
     task = limited(two_link(cost=EVERY_FEATURE, reference=reference, step=0.02), limit)
     start = task.reference.at(0.0)[0] + [-0.4, 0.5]
     (expected,) = solve(task, [start], 75, 0.02, limit)
-    plan = al.plan(task, start, 1.5)
+    plan = planner.plan(task, np.append(start, [0, 0]), 1.5)
     np.testing.assert_allclose(plan.motion.position, expected.position, atol=1e-6)
     np.testing.assert_allclose(plan.motion.effort, expected.effort, atol=1e-4)
     assert bool(plan.limits) == (np.max(limit) < 100)
@@ -64,7 +66,7 @@ def test_every_feature_gives_the_optimum_of_an_outside_solver(reference, limit):
 @pytest.mark.parametrize("integrator", INTEGRATORS[1:])
 def test_euler_plans_minimise_the_sum_over_samples_with_the_final_state(integrator):
     task = al.make_task(two_link(integrator=integrator, step=0.05))
-    plan = al.plan(task, [1.2, 0.4, 0.3, -0.2], 0.5)
+    plan = planner.plan(task, np.array([1.2, 0.4, 0.3, -0.2]), 0.5)
 
     def total(torques):
         q, v, cost = plan.motion.position[0], plan.motion.velocity[0], (torques**2).sum()
@@ -111,7 +113,7 @@ def test_an_arm_too_weak_to_lift_itself_swings_up():
 
 def test_the_arm_hangs_where_that_costs_less_than_reaching_the_goal():
     pytest.importorskip("casadi")
-    from benchmarks.outside_solver import solve
+    from testbed.outside_solver import solve
 
     cost = [COST[0], {"feature": "position", "weight": 3}, {"feature": "velocity", "weight": 1}]
     task = al.make_task(two_link(cost=cost, step=0.05))
@@ -179,31 +181,36 @@ def test_strong_friction_shortens_the_step(step):
     assert plan.task.step < 0.01
     assert_obeys(plan)
     finer = al.plan(replace(task, step=0.0005), [1.3, 0.2], 0.5)
-    assert plan.cost == pytest.approx(finer.cost, rel=1e-4)
+    assert plan.cost == pytest.approx(finer.cost, rel=1e-3)  # braking takes one step
 
 
 def test_friction_too_stiff_for_any_step_is_refused():
     task = al.make_task(two_link())
-    task.arm.damping[:] = 1e6
+    task.arm.damping[:], task.arm.has_friction = 1e6, True
     with pytest.raises(InputError, match="rotor_inertia"):
         al.plan(task, UPRIGHT, 1)
 
 
-@given(st.integers(0, 1000), st.integers(1, 3), st.integers(1, 5))
-def test_the_banded_system_is_the_dense_one(seed, n, count):
+@given(st.integers(0, 1000), st.integers(1, 3), st.integers(2, 5), st.booleans())
+def test_the_banded_system_is_the_dense_one(seed, n, count, rest):
     random = np.random.default_rng(seed)
     factors = random.normal(size=(count + 1, 3 * n, 3 * n))
     hessian, diagonal = factors + factors.swapaxes(1, 2), random.uniform(0, 6, (count + 1, 3 * n))
-    jacobian = random.normal(size=(count, 2 * n, 3 * n))
-    gradient, defects = np.hsplit(random.normal(size=(count + 1, 5 * n)), [3 * n])
+    jacobian = random.normal(size=(count + 1, 2 * n, 3 * n))
+    gradient, defects = (
+        random.normal(size=(count + 1, 3 * n)),
+        random.normal(size=(count + 2, 2 * n)),
+    )
+    if not rest:
+        jacobian[-1] = defects[-1] = 0
     system = NewtonSystem(hessian, diagonal, jacobian)
     rows, costates = system.solve(gradient, defects)
 
     from scipy.linalg import block_diag, null_space
 
     dense = block_diag(*hessian) + np.diag(diagonal.ravel())
-    constraints = -np.kron(np.eye(count + 1), np.eye(2 * n, 3 * n))
-    constraints[2 * n :, : -3 * n] += block_diag(*jacobian)
+    constraints = -np.kron(np.eye(count + 2, count + 1), np.eye(2 * n, 3 * n))
+    constraints[2 * n :] += block_diag(*jacobian)
     np.testing.assert_allclose(constraints @ rows.ravel(), -defects.ravel(), atol=1e-8)
     balance = dense @ rows.ravel() + constraints.T @ costates.ravel()
     np.testing.assert_allclose(balance, -gradient.ravel(), atol=1e-7)
