@@ -39,6 +39,14 @@ def check_reference(
             must also end at rest, since the arm stays at its last position.
         bounds: By default the URDF's limits.
     """
+    if times is None and reference.end is not None:
+        speed = np.abs(reference.at(reference.end)[1])
+        if not speed.max() <= AT_REST:
+            raise InputError(
+                f"the reference ends with joint '{arm.joints[speed.argmax()]}' moving at "
+                f"{speed.max():.3g} per second, so the arm cannot stop at its last position; "
+                "end it at rest"
+            )
     limits = _limits(arm, bounds)
     for when, values in _samples(arm, reference, times):
         for quantity, value, (lower, upper) in zip(QUANTITIES, values, limits, strict=True):

@@ -56,9 +56,11 @@ def test_no_joint_swings_out_between_two_poses(drawn):
         assert (q >= ends.min(axis=0) - 2e-3).all() and (q <= ends.max(axis=0) + 2e-3).all()
 
 
-def test_a_reference_that_ends_moving_stays_at_its_last_position():
+def test_a_reference_that_ends_moving_stays_at_its_last_position_and_is_refused():
     path = Waypoints(np.arange(2.0), np.array([[0, 0], [0, 1.0]]), np.array([[0, 0], [0, 0.5]]))
     assert path.at(1.0)[1] == pytest.approx([0, 0.5]) and path.at(9.0)[0] == pytest.approx([0, 1])
+    with pytest.raises(InputError, match=r"ends with joint 'elbow' moving at 0\.5"):
+        check_reference(TWO_LINK, path)
 
 
 @given(waypoints(), st.floats(0, 1))

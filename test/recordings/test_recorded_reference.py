@@ -1,5 +1,6 @@
 """A plan or a noisy recording becomes a smooth reference."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -66,6 +67,8 @@ def test_a_recording_stops_at_its_last_position_or_is_refused(as_task, speed):
     task = as_task(noisy(Motion(time, position), 1e-5, None, None))
     path = task.reference.at(np.linspace(0, 3, 3000))[0]
     assert [path[:, 1].min(), path[-1, 1]] == pytest.approx([position[-1, 1]] * 2, abs=1e-4)
+    with pytest.raises(InputError, match="end it at rest") if speed > 1 else nullcontext():
+        check_reference(task.arm, task.reference)
 
 
 def test_a_short_gap_is_bridged_and_a_long_one_refused(as_task):
