@@ -128,7 +128,7 @@ class Problem:
         settings = {"print_level": 0, "sb": "yes", "tol": 1e-12, "bound_relax_factor": 0}
         self.solver = ca.nlpsol("solver", "ipopt", problem, {"print_time": 0, "ipopt": settings})
 
-    def solve(self, start, reference, limit=np.inf) -> tuple[Motion, dict]:
+    def solve(self, start, reference, limit=np.inf, rest=False) -> tuple[Motion, dict]:
         """The optimum from rest at `start` with torques within ±`limit`, and IPOPT's answer."""
         arm, time = self.task.arm, self.time
         high = np.full((len(time), 3, arm.dof), np.inf)
@@ -136,6 +136,8 @@ class Problem:
         low, guess = -high, np.zeros_like(high)
         low[0, :2] = high[0, :2] = start, np.zeros(arm.dof)
         low[-1, 2] = high[-1, 2] = 0
+        if rest:  # at the end too
+            low[-1, 1] = high[-1, 1] = 0
         path = reference.at(time)[0]
         guess[:, 0] = path + np.outer(np.exp(-2 * time), start - path[0])
         guess[:, 2] = [arm.gravity(pose) for pose in guess[:, 0]]

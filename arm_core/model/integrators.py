@@ -26,7 +26,7 @@ def stable_step(arm: Arm, q: Array) -> float:
     """
     if not arm.has_friction:
         return math.inf
-    root = np.sqrt(arm.friction_slope(np.zeros(arm.dof)))
+    root = np.sqrt(np.abs(arm.friction_slope(np.zeros(arm.dof))))
     inverse_mass = np.linalg.inv([arm.mass_matrix(pose) for pose in np.atleast_2d(q)])
     return _STABLE / float(np.linalg.eigvalsh(root[:, None] * inverse_mass * root).max())
 
