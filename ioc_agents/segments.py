@@ -100,8 +100,14 @@ class Segment:
         return [self] if count == 1 else list(map(self.piece, ends[:-1], ends[1:]))
 
 
-def make_segments(task: Task, motions: Sequence[Motion]) -> list[Segment]:
-    """One segment for each motion of at least one step, or several past `LONGEST_SEGMENT`."""
+def make_segments(
+    task: Task, motions: Sequence[Motion], thinning: Thinning | None = None
+) -> list[Segment]:
+    """One segment for each motion of at least one step, or several past `LONGEST_SEGMENT`.
+
+    Args:
+        thinning: Which rows to use of each motion; by default as suits its rate and noise.
+    """
     several = task.goal_per_motion and task.references
     if several and len(task.references) != len(motions) and not all(m.reference for m in motions):
         raise InputError(
@@ -109,7 +115,7 @@ def make_segments(task: Task, motions: Sequence[Motion]) -> list[Segment]:
             "give one goal for each motion, in their order, or write `goals: unknown`"
         )
     usable = {index: motion for index, motion in enumerate(motions) if len(motion.time) > 1}
-    thinnings = {index: choose_thinning(task, motion) for index, motion in usable.items()}
+    thinnings = {index: thinning or choose_thinning(task, m) for index, m in usable.items()}
     total = sum(len(motion.time) // thinnings[index].factor for index, motion in usable.items())
     if total > MAX_STEPS:
         raise InputError(
