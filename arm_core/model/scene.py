@@ -184,9 +184,10 @@ class Scene:
         if not self.names:
             return []
         times = reference.check_times()
-        count = min(math.ceil(times[-1] / CHORD), 1_000_000)
-        times = np.union1d(times, np.linspace(0, times[-1], count + 1))
-        poses = reference.at(times)[0]
+        count = min(math.ceil(np.ptp(times) / CHORD), 1_000_000)
+        times = np.union1d(times, np.linspace(times[0], times[-1], count + 1))
+        blocks = np.array_split(times, len(times) // 500 + 1)
+        poses = np.vstack([reference.at(block)[0].copy() for block in blocks])
         required = self.required
         if leaving:
             required = np.minimum(required, self.distances(poses[0]) - TOUCHING)
