@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,15 +11,17 @@ import arm_learning.result_files  # noqa: F401  (lets `save` write a result)
 from arm_core import inputs
 from arm_core.errors import InputError
 from arm_core.files import Place
-from arm_core.model.motion import Motion
+from arm_core.model.motion import CHANNELS, Motion
 from arm_core.model.task import Task
-from arm_core.recordings.ranges import Range
-from arm_core.task_file import as_task
+from arm_core.recordings.recording import Range, Recordings, read_recordings, read_stretches
+from arm_learning.people import learn_from
+from arm_learning.recorded_tasks import task_for_recordings
 from arm_learning.results.result import AgentOutcome, Result, Team
 from ioc_agents.estimator import Estimate, LocalFit, combine, estimate
 from ioc_agents.graph import Graph, make_graph
 from ioc_agents.network import run_network
 from ioc_agents.parameters import PROTOCOL_NAMES
+from ioc_agents.people import find_demonstrations, without_rests
 from ioc_agents.segments import Segment, make_segments
 
 
@@ -32,8 +35,9 @@ def learn(
     topic: str | None = None,
     ranges: Sequence[Range] | None = None,
     use_effort: bool = True,
-) -> Result:
-    """Estimate the weights of the task's features. Any weights that it has are discarded.
+    group: int | None = None,
+) -> Any:
+    """Learn a cost from recordings. Any weights that the task has are discarded.
 
     Args:
         recordings: Bags and CSV files, or motions that are already in memory.
@@ -43,33 +47,49 @@ def learn(
         topic: The bag's topic, where several would do.
         ranges: The (start, end) seconds to use of each file; by default every motion that is found.
         use_effort: False leaves out the files' effort, such as a motor current.
-    """
-    from arm_core.recordings.recording import read_recordings
+        group: Which of people's routes to learn, from 1; by default the first that was shown more
+            than once.
 
-    blind = as_task(task).with_weights(None)
-    given = [recordings] if isinstance(recordings, Place) else list(recordings)
+    Returns:
+        A `Learned` motion, if the task has no `cost` and no `reference`. Else a `Result` with the
+        weights of the task's features.
+    """
+    given = [recordings] if isinstance(recordings, Place | Motion) else list(recordings)
+    if not given:
+        raise InputError("there is nothing to learn from; give at least one recording")
+    paths = [Path(item) for item in given if isinstance(item, Place)]
+    blind = task_for_recordings(task, paths).with_weights(None)
+    if group is not None and not blind.from_people:
+        raise InputError("group: it chooses among people's routes, but this task has a `cost`")
     if agents is None and (graph or protocol):
         raise InputError("a graph or a protocol needs agents; say how many with --agents")
     network = None if agents is None else make_graph(graph or "ring", agents)
     protocol = inputs.choice(protocol or PROTOCOL_NAMES[0], "protocol", PROTOCOL_NAMES)
     motions = [_checked(item, blind) for item in given if isinstance(item, Motion)]
-    notes: list[str] = []
-    if paths := [Path(item) for item in given if isinstance(item, Place)]:
-        read = read_recordings(paths, blind, topic, ranges, use_effort)
-        motions, notes = motions + read.motions, read.notes
-    if not given:
-        raise InputError("there is nothing to learn from; give at least one recording")
+    sources = [Path(item).absolute() for item in (task, graph, *paths) if isinstance(item, Place)]
+    reader = read_stretches if blind.from_people else read_recordings
+    effort = use_effort and not blind.from_people
+    read = reader(paths, blind, topic, ranges, effort) if paths else Recordings([], [])
+    if blind.from_people:
+        stretches = [replace(m, label=m.label or f"motion {i}") for i, m in enumerate(motions, 1)]
+        shown = find_demonstrations(blind.arm, stretches + ([] if ranges else read.motions))
+        shown += without_rests(read.motions) if ranges else []
+        learned = learn_from(blind, shown, group, network, protocol)
+        return replace(learned, notes=read.notes, sources=sources)
+    motions += read.motions
     result = (
         learn_together(blind, motions, network, protocol)
         if network
         else learn_alone(blind, motions)
     )
-    sources = [Path(item).absolute() for item in (task, graph, *paths) if isinstance(item, Place)]
-    return replace(result, notes=notes, sources=sources)
+    return replace(result, notes=read.notes, sources=sources)
 
 
 def _checked(motion: Motion, task: Task) -> Motion:
     """A motion from memory has passed through no reader."""
+    arrays = {name: getattr(motion, name) for name in ("time", *CHANNELS)}
+    given: dict[str, Any] = {k: np.asarray(v, float) for k, v in arrays.items() if v is not None}
+    motion = replace(motion, **given)
     shape = len(motion.time), task.arm.dof
     channels = (c for c in (motion.position, motion.velocity, motion.effort) if c is not None)
     with inputs.within(motion.label or "motion"):

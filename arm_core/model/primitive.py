@@ -8,7 +8,8 @@ reference, e = q − r, primes for d/ds, and three hat functions h_m that peak a
 A demonstration is a draw from p(motion | start, goal) ∝ exp(−cost / 2).
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
@@ -21,12 +22,16 @@ from arm_core.inputs import within
 from arm_core.model.arm import Arm
 
 DEGREE = 5
-SIZE = 16  # coefficients of each joint's spline
+SIZES = (16, 24, 32, 48)  # coefficients of each joint's spline: the first that draws the motion
+SIZE = SIZES[0]
 ENDS = [0, -1]
 INNER = slice(1, -1)
 WEIGHTS = {"position": 3, "velocity": 3, "acceleration": 3, "end_velocity": 2}
 DEFAULT_WEIGHTS = np.array([0, 100, 0, 60, 0, 600, 0.5, 1, 1, 30, 30])
 NEAR = 0.1  # of a joint's travel: so far from the ends shown is never far
+TREND_RANGE = 8.0  # the squared distance of the ends, over their variance, at which a trend halves
+GAIN_DOUBT = 0.2  # the error of G, where start or goal lie beyond those shown
+FREEDOM = 4  # degrees of freedom that each demonstration adds to a band's width
 
 
 def knots(size: int = SIZE) -> Array:
@@ -36,9 +41,14 @@ def knots(size: int = SIZE) -> Array:
 
 def basis(phase: Array, derivative: int = 0, size: int = SIZE) -> Array:
     """B(s), or its derivative by phase: (N, size) for (N,) phases from 0 to 1."""
+    return np.asarray(_splines(size)(phase, derivative))
+
+
+@cache
+def _splines(size: int) -> Any:
     from scipy.interpolate import BSpline
 
-    return np.asarray(BSpline(knots(size), np.eye(size), DEGREE)(phase, derivative))
+    return BSpline(knots(size), np.eye(size), DEGREE)
 
 
 @cache
@@ -100,6 +110,11 @@ class Primitive:
         duration: The demonstrations' usual seconds.
         count: How many demonstrations it came from.
         shown: (2, 2, n): the lowest and the highest start, then the lowest and the highest goal.
+        timing: The spread of people's timing about the reference's, in phase, at even phases.
+        roughness: The RMS of what the splines left of the demonstrations, in rad or m.
+        directions: (d, 2, n): the main ways in which the starts and goals shown differed, over
+            the RMS of those differences.
+        trends: (d, K, n): how the reference changed along each direction.
     """
 
     arm: Arm
@@ -109,11 +124,20 @@ class Primitive:
     duration: float
     count: int
     shown: Array
+    timing: Array = field(default_factory=lambda: np.zeros(2))
+    roughness: float = 0.0
+    directions: Array = field(default_factory=lambda: np.zeros(0))
+    trends: Array = field(default_factory=lambda: np.zeros(0))
 
     @cached_property
     def precision(self) -> Array:
         """P, (K, K): coefficients c cost Σ_j (c − mean)_jᵀ·P·(c − mean)_j / scales_j."""
         return np.tensordot(self.weights, feature_matrices(len(self.mean)), 1)
+
+    @property
+    def gain(self) -> Array:
+        """G, (K, 2): how each joint's coefficients follow its start and its goal."""
+        return self._conditioned[0]
 
     @property
     def knots(self) -> Array:
@@ -126,29 +150,50 @@ class Primitive:
 
     def usual_goal(self, start: Array) -> Array:
         """(n,) the mean goal shown, with continuous joints on the turn that `start` is on."""
-        return np.asarray(self.mean[-1] + self._turns(start))
+        return np.asarray(self.mean[-1] + self.turns(start))
 
     def coefficients(self, start: Array, goal: Array) -> Array:
         """(K, n) of the cheapest motion between two (n,) poses, which are its first and last row.
 
         Any other motion c between them costs Σ_j (c − this)_jᵀ·P·(c − this)_j / scales_j more.
         """
-        mean = self.mean + self._turns(start)
-        result: Array = mean + condition(self.precision)[0] @ ([start, goal] - mean[ENDS])
+        mean = self.mean + self.turns(start)
+        moved = np.array([start, goal]) - mean[ENDS]
+        result: Array = mean + self.gain @ moved
+        if len(self.trends):
+            # A trend holds among the ends that were shown, and fades beyond them.
+            along = np.tensordot(self.directions, moved, 2)
+            result += np.tensordot(along, self.trends, 1) / (1 + (along @ along / TREND_RANGE) ** 2)
         result[ENDS] = start, goal
         return result
 
     def predict(self, start: Array, goal: Array, time: Array) -> Prediction:
         """The likeliest demonstration between two (n,) poses, at (N,) times from 0 to its end."""
-        rows = self.basis(time / time[-1])
-        position = rows @ self.coefficients(start, goal)
+        phase, coefficients = time / time[-1], self.coefficients(start, goal)
+        position, warnings = self.basis(phase) @ coefficients, self.warnings(start, goal)
         if self.count < 2:
-            return Prediction(time, position, None, None, self.warnings(start, goal))
-        shape = np.sum(rows @ condition(self.precision)[1] * rows, axis=1)
-        half = 1.96 * np.sqrt(np.outer(shape, self.scales) * (1 + 1 / self.count))
-        return Prediction(
-            time, position, position - half, position + half, self.warnings(start, goal)
-        )
+            return Prediction(time, position, None, None, warnings)
+        half = self._band(phase, coefficients)
+        return Prediction(time, position, position - half, position + half, warnings)
+
+    def _band(self, phase: Array, coefficients: Array) -> Array:
+        """(N, n) half widths. People differ in path and in timing, and the gain G is not exact."""
+        from scipy.special import stdtrit
+
+        rows, (gain, covariance) = self.basis(phase), self._conditioned
+        shape = np.sum(rows @ covariance * rows, axis=1)
+        late = np.interp(phase, np.linspace(0, 1, len(self.timing)), self.timing)
+        shifts = np.clip(phase + np.sqrt(3) * np.outer([-1, 1], late), 0, 1)
+        slips = (self.basis(shifts) - rows) @ coefficients
+        variance = np.outer(shape, self.scales) + np.mean(slips**2, axis=0) / 3 + self.roughness**2
+        moved = coefficients[ENDS] - self.mean[ENDS] - self.turns(coefficients[0])
+        low, high = (self.shown - self.mean[ENDS, None]).swapaxes(0, 1)
+        beyond = np.maximum(np.maximum(low - moved, moved - high), 0) ** 2
+        beyond = (beyond + beyond.mean(axis=1, keepdims=True)) / 2
+        share = np.abs(rows @ gain).clip(0, 1)
+        doubt = GAIN_DOUBT**2 * (4 * share * (1 - share)) @ beyond
+        quantile = stdtrit(FREEDOM * (self.count - 1), 0.975)
+        return np.asarray(quantile * np.sqrt(variance * (1 + 1 / self.count) + doubt))
 
     def warnings(self, start: Array, goal: Array) -> list[str]:
         """A sentence for each of two (n,) poses that lies far outside those shown.
@@ -157,7 +202,7 @@ class Primitive:
         """
         least = NEAR * np.ptp(self.mean, axis=0).max()
         sentences = []
-        poses = np.array([start, goal]) - self._turns(start)
+        poses = np.array([start, goal]) - self.turns(start)
         for name, pose, (low, high) in zip(("start", "goal"), poses, self.shown, strict=True):
             outside = np.maximum(low - pose, pose - high)
             excess = outside - np.maximum(high - low, least)
@@ -181,9 +226,20 @@ class Primitive:
             "starts": self.shown[0].tolist(),
             "goals": self.shown[1].tolist(),
             "reference": dict(zip(self.arm.joints, self.mean.T.tolist(), strict=True)),
+            "timing": self.timing.tolist(),
+            "roughness": float(self.roughness),
+            "trends": [
+                {"ends": direction.tolist(), "reference": trend.T.tolist()}
+                for direction, trend in zip(self.directions, self.trends, strict=True)
+            ],
         }
 
-    def _turns(self, start: Array) -> Array:
+    @cached_property
+    def _conditioned(self) -> tuple[Array, Array]:
+        return condition(self.precision)
+
+    def turns(self, start: Array) -> Array:
+        """(n,) rad: the whole turns of continuous joints from the starts shown to this one."""
         turns = np.round((start - self.mean[0]) / (2 * np.pi))
         return np.asarray(2 * np.pi * turns * self.arm.continuous)
 
@@ -191,9 +247,10 @@ class Primitive:
 def parse_primitive(entry: Any, arm: Arm) -> Primitive:
     """Check a task file's `primitive` entry, which `Primitive.describe` wrote."""
     keys = ("demonstrations", "duration", "weights", "scales", "starts", "goals", "reference")
-    given = inputs.mapping(entry, keys, required=keys)
+    given = inputs.mapping(entry, (*keys, "timing", "roughness", "trends"), required=keys)
+    given = {"timing": [0, 0], "roughness": 0, "trends": [], **given}
 
-    def numbers(key: str, *shape: int, low: float = -1e6, source: Any = given) -> Array:
+    def numbers(key: str, *shape: int, low: float = -1e12, source: Any = given) -> Array:
         with within(key):
             values = np.array(source[key], dtype=object)
             if values.shape != shape:
@@ -207,10 +264,16 @@ def parse_primitive(entry: Any, arm: Arm) -> Primitive:
             raise InputError(
                 f"it was learned for other joints than {', '.join(arm.joints)}; run `learn` again"
             )
-        mean = np.array([numbers(joint, SIZE, source=reference) for joint in arm.joints]).T
+        size = _length(reference[arm.joints[0]], SIZES)
+        mean = np.array([numbers(joint, size, source=reference) for joint in arm.joints]).T
     with within("weights"):
         parts = inputs.mapping(given["weights"], WEIGHTS, required=WEIGHTS)
         weights = np.concatenate([numbers(k, n, low=0, source=parts) for k, n in WEIGHTS.items()])
+    with within("trends"):
+        listed = given["trends"] if isinstance(given["trends"], list) else [None]
+        trends = [inputs.mapping(t, ("ends", "reference"), ("ends", "reference")) for t in listed]
+        directions = np.array([numbers("ends", 2, arm.dof, source=t) for t in trends])
+        changes = np.array([numbers("reference", arm.dof, size, source=t).T for t in trends])
     primitive = Primitive(
         arm,
         mean,
@@ -219,8 +282,16 @@ def parse_primitive(entry: Any, arm: Arm) -> Primitive:
         float(numbers("duration", low=1e-3)),
         int(numbers("demonstrations", low=1)),
         np.array([numbers(key, 2, arm.dof) for key in ("starts", "goals")]),
+        numbers("timing", _length(given["timing"], range(2, 1000)), low=0),
+        float(numbers("roughness", low=0)),
+        directions,
+        changes,
     )
     levels = np.linalg.eigvalsh(primitive.precision[INNER, INNER])
     if levels[0] <= 1e-13 * levels[-1]:
         raise InputError("weights: they leave part of the motion free; run `learn` again")
     return primitive
+
+
+def _length(value: Any, valid: Sequence[int]) -> int:
+    return len(value) if isinstance(value, list) and len(value) in valid else valid[0]

@@ -1,4 +1,4 @@
-"""Learn a task's weights from recorded motions, and write a report."""
+"""Learn a motion from people's demonstrations, or a cost's weights, and write a report."""
 
 import argparse
 from pathlib import Path
@@ -6,7 +6,9 @@ from pathlib import Path
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's options."""
-    parser.add_argument("task", type=Path, metavar="TASK", help="its weights, if any, are ignored")
+    parser.add_argument(
+        "task", type=Path, metavar="TASK", help="the robot alone, or with a cost to be weighted"
+    )
     parser.add_argument(
         "recordings", type=Path, nargs="+", metavar="RECORDING", help="a bag or a CSV file"
     )
@@ -16,6 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=Path("learned"),
         metavar="DIR",
         help="the folder for result.json, task.yaml and report.html (default: learned)",
+    )
+    parser.add_argument(
+        "--group",
+        type=int,
+        metavar="N",
+        help="which of people's routes to learn (default: the first that was shown more than once)",
     )
     parser.add_argument(
         "--agents", type=int, metavar="N", help="share the motions among N agents (default: none)"
@@ -43,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
     import arm_learning as al
-    from arm_core.recordings.ranges import parse_range
+    from arm_core.recordings.recording import parse_range
     from arm_learning.results.terminal import terminal_text
     from arm_learning.saving import check_folder
 
@@ -57,7 +65,9 @@ def run(arguments: argparse.Namespace) -> int:
         topic=arguments.topic,
         ranges=[parse_range(text) for text in arguments.range] or None,
         use_effort=not arguments.no_effort,
+        group=arguments.group,
     )
-    al.save(result, arguments.out)
-    print(f"{terminal_text(result)}\n\nThe report is {arguments.out / 'report.html'}")
-    return result.exit_status
+    folder = al.save(result, arguments.out) or arguments.out
+    text = result.text() if result.task.from_people else terminal_text(result)
+    print(f"{text}\n\nThe report is {folder / 'report.html'}")
+    return int(result.exit_status)

@@ -1,0 +1,91 @@
+"""Telling routes apart, and the way there from the way back, so that they are never averaged.
+
+All that is known here of a demonstration is its signature, (5, n): its start, its goal, and the
+first three sine terms of its path's departure from the straight line between them.
+"""
+
+import numpy as np
+from scipy.cluster.hierarchy import cut_tree, linkage
+from scipy.spatial.distance import cdist
+
+from arm_core.arrays import Array
+from ioc_agents.people.alignment import COARSE, along_path
+
+TERMS = 3
+SAMPLE = 120  # so many demonstrations are clustered, and the others join the nearest of them
+MOST_GROUPS = 12
+SEPARATION = 4.0  # routes lie so many times their own scatter apart
+USUAL_SCATTER = 0.05  # of a motion's size, before any is seen
+LEAST_SCATTER = 0.015  # of a motion's size: finer differences make no second route
+BY_ENDS = 0.06  # other ends explain this share of their distance as scatter
+
+
+def signature(curve: Array) -> Array:
+    """(5, n) of an (N, n) path. Distances between the terms are RMS distances between paths."""
+    path = along_path(curve)
+    departure = path - path[0] - np.outer(COARSE, path[-1] - path[0])
+    sines = np.sqrt(2) * np.sin(np.pi * np.outer(np.arange(1, TERMS + 1), COARSE))
+    return np.vstack([curve[0], curve[-1], sines @ departure / (len(COARSE) - 1)])
+
+
+def find_groups(signatures: Array, sizes: Array) -> list[list[int]]:
+    """The indices in each group, for (M, 5, n) signatures and (M,) path widths in the order shown.
+
+    The groups that go the way that was shown first come first, each in the order shown.
+    """
+    groups = []
+    for way in _ways(signatures[:, :2], sizes):
+        labels = _routes(signatures[way], float(np.median(sizes[way])))
+        groups += sorted(way[labels == label].tolist() for label in np.unique(labels))
+    return groups
+
+
+def _ways(ends: Array, sizes: Array) -> list[np.ndarray]:
+    """The way there and the way back, if the moves shuttle to and from one place; else all."""
+    count, everything = len(ends), [np.arange(len(ends))]
+    length = np.median(np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1))
+    if length < 0.2 * np.median(sizes):
+        return everything  # closed paths: their shapes tell their direction
+
+    def turned_to(hub: Array) -> tuple[np.ndarray, Array, Array]:
+        arrives = np.linalg.norm(ends - hub, axis=2).argmin(axis=1).astype(bool)
+        turned = np.where(arrives[:, None, None], ends[:, ::-1], ends)
+        misses = np.linalg.norm(turned - np.median(turned, axis=0), axis=2) / length
+        return arrives, misses, np.quantile(misses, 0.85, axis=0)
+
+    candidates = map(turned_to, ends[:6].reshape(-1, ends.shape[2]))
+    arrives, misses, (near, far) = min(candidates, key=lambda found: found[2][0])
+    by_chance = near ** (2 * ((count - 1) // 2))  # that so many stops lie so close in a plane
+    if arrives.all() or not arrives.any() or not (max(near, far) < 0.25 or by_chance < 1e-5):
+        return everything
+    if near > 0.35:
+        return everything
+    # A move from a parking place, or one that was broken off, does not say which way is there.
+    usual = np.all(misses <= 3 * np.median(misses, axis=0) + 0.1, axis=1)
+    there = arrives == arrives[usual.argmax()]
+    return [np.flatnonzero(there), np.flatnonzero(~there)]
+
+
+def _routes(signatures: Array, size: float) -> np.ndarray:
+    """(M,) labels: the finest clustering in which every two clusters lie well apart."""
+    if len(signatures) < 2:
+        return np.zeros(1, int)
+    shapes = signatures[:, 2:].reshape(len(signatures), -1)
+    ends = signatures[:, :2].reshape(len(signatures), -1)
+    # Drawn, since every other one might be all of one route.
+    sample = np.sort(np.random.default_rng(0).permutation(len(shapes))[:SAMPLE])
+    counts = np.arange(1, min(MOST_GROUPS, len(sample) - 1) + 1)
+    cuts = list(cut_tree(linkage(shapes[sample], "average"), counts).T)
+    if len(sample) <= MOST_GROUPS:
+        cuts.append(np.arange(len(sample)))
+    for labels in cuts[::-1]:
+        members = np.eye(labels.max() + 1)[labels].T
+        members /= members.sum(axis=1, keepdims=True)
+        centres, places = members @ shapes[sample], members @ ends[sample]
+        squares = np.sum((shapes[sample] - centres[labels]) ** 2) + (USUAL_SCATTER * size) ** 2
+        scatter = max(squares / (len(sample) - len(centres) + 1), (LEAST_SCATTER * size) ** 2)
+        expected = scatter + BY_ENDS**2 * cdist(places, places, "sqeuclidean")
+        apart = cdist(centres, centres, "sqeuclidean") > SEPARATION**2 * expected
+        if apart[np.triu_indices(len(centres), 1)].all():
+            break
+    return np.asarray(labels[cdist(shapes, shapes[sample]).argmin(axis=1)])
