@@ -30,7 +30,11 @@ class Bounds:
 
 
 def check_reference(
-    arm: Arm, reference: Reference, times: Array | None = None, bounds: Bounds | None = None
+    arm: Arm,
+    reference: Reference,
+    times: Array | None = None,
+    bounds: Bounds | None = None,
+    origin: float = 0.0,
 ) -> None:
     """Raise an `InputError` that names the joint, the time and the limit that is passed.
 
@@ -38,6 +42,7 @@ def check_reference(
         times: Where to look. By default everywhere, inside every piece, and then the reference
             must also end at rest, since the arm stays at its last position.
         bounds: By default the URDF's limits.
+        origin: The time from which the message counts.
     """
     if times is None and reference.end is not None:
         speed = np.abs(reference.at(reference.end)[1])
@@ -55,7 +60,7 @@ def check_reference(
             if not excess[row, joint] <= 1e-9:
                 raise InputError(
                     f"the reference takes joint '{arm.joints[joint]}' to a {quantity} of "
-                    f"{value[row, joint]:.4g} at {when[row]:.3g} s, beyond its limits of "
+                    f"{value[row, joint]:.4g} at {when[row] - origin:.3g} s, beyond its limits of "
                     f"{lower[joint]:.4g} to {upper[joint]:.4g}; "
                     "make the reference smaller or slower"
                 )

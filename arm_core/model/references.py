@@ -1,5 +1,6 @@
 """References: the position q_d, velocity v_d and acceleration a_d to track at each time."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from fractions import Fraction
@@ -112,18 +113,20 @@ class Spline(Reference):
     def __init__(
         self, time: Array, position: Array, velocity: Array, accelerations: Array | None = None
     ) -> None:
-        self.time, self.position, self.velocity = time, position, velocity
-        self.end = float(time[-1])
-        self._cubic = accelerations is None
-        self._accelerations = (
+        self.position, self.velocity = position, velocity
+        self.accelerations = (
             cubic_accelerations(time, position, velocity)
             if accelerations is None
             else accelerations
         )
+        self._coefficients = _pieces(time, position, velocity, self.accelerations)
+        self._place(time)
+
+    def _place(self, time: Array) -> None:
+        self.time, self.end = time, float(time[-1])
         # The last state has a piece of its own, which lasts for that one instant.
         self._breaks = np.append(time, np.nextafter(self.end, np.inf))
         self._starts = np.concatenate([time[:1], self._breaks])
-        self._coefficients = _pieces(time, position, velocity, self._accelerations)
 
     def at(self, time: float | Array) -> Samples:
         piece = self._breaks.searchsorted(time, side="right")
@@ -132,18 +135,38 @@ class Spline(Reference):
         return values[..., 0, :], values[..., 1, :], values[..., 2, :]
 
     def parameters(self) -> Array:
-        parts = (self.time, self.position, self.velocity, self._accelerations)
+        parts = (self.time, self.position, self.velocity, self.accelerations)
         return np.concatenate([part.ravel() for part in parts])
 
     def survey_times(self, count: int = 2000) -> Array:
         return np.union1d(super().survey_times(count), self.time)
 
     def check_times(self) -> Array:
-        shares = np.arange(0.0, 1.0, 0.5 if self._cubic else 0.1)
-        inside = self.time[:-1, None] + np.diff(self.time)[:, None] * shares
+        start, h = self.time[:-1, None], np.diff(self.time)[:, None]
+        bend = np.abs(self._coefficients[1:-2, 2, 2:4]).max(axis=2) * h ** [2, 3]
+        quintic = bend.sum(axis=1) > 0.01  # its acceleration is no straight line
+        inside = np.append(start + h * [0, 0.5], (start + h * np.arange(0.1, 1, 0.1))[quintic])
         arrivals = np.nextafter(self.time[1:], -np.inf)
         even = np.linspace(self.time[0], self.end, 500)
-        return np.unique(np.concatenate([inside.ravel(), arrivals, even]))
+        return np.unique(np.concatenate([inside, arrivals, even]))
+
+    def delayed(self, seconds: float) -> "Spline":
+        """The same path, that much later."""
+        later = copy.copy(self)
+        later._place(self.time + seconds)
+        return later
+
+    def then(self, other: "Spline") -> "Spline":
+        """This path until `other` begins, in the state that this one has then, and that after."""
+        kept = int(self.time.searchsorted(other.time[0] - 1e-6))
+        rows = (
+            np.concatenate([getattr(self, name)[:kept], getattr(other, name)])
+            for name in ("time", "position", "velocity")
+        )
+        accelerations = np.hstack([self.accelerations[:, :kept], other.accelerations])
+        if kept:
+            accelerations[1, kept - 1] = self.at(other.time[0] - 1e-6)[2]
+        return Spline(next(rows), next(rows), next(rows), accelerations)
 
 
 class Waypoints(Spline):

@@ -46,10 +46,7 @@ def reference_through(*motions: Motion) -> Spline:
         path = _through_positions(motions)
     if path.end <= BRAKING_TIME or not AT_REST < np.abs(path.velocity[-1]).max() <= CREEP:
         return path
-    stop = stop_along(path, path.end - BRAKING_TIME / 2, BRAKING_TIME)
-    kept = path.time < stop.time[0] - 1e-4
-    parts = ((path.time, stop.time), (path.position, stop.position), (path.velocity, stop.velocity))
-    return Spline(*(np.concatenate([body[kept], tail]) for body, tail in parts))
+    return path.then(stop_along(path, path.end - BRAKING_TIME / 2, BRAKING_TIME))
 
 
 def _velocities_fit(motion: Motion) -> bool:
