@@ -1,5 +1,7 @@
 """Smooth paths from where the arm is onto a reference."""
 
+import math
+
 import numpy as np
 
 from arm_core.arrays import Array
@@ -39,6 +41,7 @@ def bridge(
     reference: Reference,
     speed_limit: Array,
     offset: tuple[Array | float, Array | float] = (0.0, 0.0),
+    tick: float | None = None,
 ) -> Detour:
     """A quintic from `start` to the reference.
 
@@ -48,11 +51,13 @@ def bridge(
     Args:
         start: Position, velocity and acceleration at `time`.
         offset: The position and velocity to arrive with, relative to the reference's.
+        tick: If given, it lasts a whole number of so many seconds.
     """
     gap = np.abs(reference.at(time + SHORTEST)[0] - start[0])
     duration = max(SHORTEST, float(np.max(_PEAK_SPEED * gap / speed_limit)))
     tried = []
     for _ in range(6):
+        duration = tick * math.ceil(duration / tick - 1e-9) if tick else duration
         q, v, a = reference.at(time + duration)
         ends = np.array([start, (q + offset[0], v + offset[1], a)])
         path = Waypoints(np.array([time, time + duration]), *ends.swapaxes(0, 1))

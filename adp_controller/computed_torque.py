@@ -26,8 +26,8 @@ class ComputedTorque:
         self._rate = np.minimum(APPROACH_RATE, self._damping / 4)
         self._speed = np.minimum(arm.velocity_limit / 2, np.where(arm.prismatic, 0.5, 2.0))
 
-    def feedback(self, target: Target, error: Array) -> Array:
-        """μ = u − u_d."""
+    def torque(self, target: Target, error: Array) -> Array:
+        """u, for the error [e_q, e_v]."""
         arm, n = self.arm, self.arm.dof
         q, v = target.position + error[:n], target.velocity + error[n:]
         closing = np.minimum(np.maximum(-self._rate * error[:n], -self._speed), self._speed)
@@ -36,4 +36,4 @@ class ComputedTorque:
         # Clipping one joint would throw the others off, so the whole push is scaled instead.
         room = self.torque_limit - np.sign(push) * drift
         share = min((room / (np.abs(push) + 1e-12)).tolist())
-        return drift - target.torque + min(max(share, 0.05), 1.0) * push
+        return drift + min(max(share, 0.05), 1.0) * push

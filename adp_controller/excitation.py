@@ -20,8 +20,7 @@ class Excitation:
     """How many demonstrations to give.
 
     Attributes:
-        size: The largest displacement of a joint, in radians; a quarter of it in metres. The
-            policy is most exact at small errors, so use as little as the noise allows.
+        size: The largest displacement of a joint, in radians; a quarter of it in metres.
         duration: Seconds of each return.
     """
 
@@ -38,11 +37,12 @@ class Exciter:
         given: How many returns have been numbered.
         returning: Whether the arm is being displaced, or is on its way back.
         finished: Whether the last is over. It gives up after three tries for each.
+        offset: The error [e_q, e_v] with which the last displacement ends.
     """
 
-    def __init__(self, arm: Arm, excitation: Excitation) -> None:
-        self.arm, self.excitation = arm, excitation
-        self.given = 0
+    def __init__(self, arm: Arm, excitation: Excitation, tick: float) -> None:
+        self.arm, self.excitation, self._tick = arm, excitation, tick
+        self.given, self.offset = 0, np.zeros(2 * arm.dof)
         self.finished = excitation.count == 0
         self._random = np.random.default_rng(excitation.seed)
         self._tries = 0
@@ -89,7 +89,8 @@ class Exciter:
         q, v, a = reference.at(time)
         limit = np.minimum(speed + default_speed(arm), arm.velocity_limit)
         start = (q + error[:n], v + error[n:], a)
-        detour = bridge(arm, time, start, reference, limit, (shift, push))
+        detour = bridge(arm, time, start, reference, limit, (shift, push), self._tick)
+        self.offset = np.concatenate([shift, push])
         self._due, self._settling, self.returning = detour.arrival + plan.duration, False, True
         self._tries += 1
         return detour

@@ -1,12 +1,16 @@
-"""What the controller asks of a feedback law."""
+"""What the controller tells a feedback law of the reference, and what it asks of it."""
 
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from arm_core.arrays import Array
 from arm_core.errors import ArmLearningError
 from arm_core.model import batch
 from arm_core.model.arm import Arm
-from arm_core.model.references import Reference
+from arm_core.model.references import Reference, Samples
+
+OUTLOOK_TICKS = 128
 
 
 class Target(NamedTuple):
@@ -21,11 +25,52 @@ class Target(NamedTuple):
     acceleration: Array
     torque: Array
 
+    def row(self, index: int) -> "Target":
+        """One of a batch."""
+        q, v, a, u = self
+        return Target(q[index], v[index], a[index], u[index])
+
 
 def targets(arm: Arm, reference: Reference, times: Array) -> Target:
     """The reference and its torque at many times."""
     q, v, a = reference.at(times)
     return Target(q, v, a, batch.torques(arm, q, v, a))
+
+
+class Outlook:
+    """The reference over `count` ticks from `start` on. Together they cost far less than singly.
+
+    Attributes:
+        times, centres: (count,) the start and the middle of each tick.
+        states: (count, 2n) the reference's [q_d, v_d] at the starts.
+        targets: The reference in the middles.
+    """
+
+    def __init__(
+        self, arm: Arm, path: Reference, start: float, period: float, count: int = OUTLOOK_TICKS
+    ) -> None:
+        self.start, self.period, self.count = start, period, count
+        self.times = start + period * np.arange(count)
+        self.centres = self.times + period / 2
+        self.targets = targets(arm, path, self.centres)
+        self._samples = q, v, a = path.at(self.times)
+        self.states, self._rates = np.hstack([q, v]), np.hstack([v, a])
+
+    def nearest(self, time: float) -> int | None:
+        """The index of the tick that starts nearest to `time`, if it is among these."""
+        index = round((time - self.start) / self.period)
+        return index if 0 <= index < self.count else None
+
+    def state(self, index: int, time: float) -> Array:
+        """[q_d, v_d] at a time near that tick's start."""
+        late = time - self.start - index * self.period
+        state: Array = self.states[index]
+        return state if -1e-9 < late < 1e-9 else state + late * self._rates[index]
+
+    def at(self, index: int, time: float) -> Samples:
+        """q_d, v_d and a_d there."""
+        state, acceleration = self.state(index, time), self._samples[2][index]
+        return state[: len(acceleration)], state[len(acceleration) :], acceleration
 
 
 class CriticState(NamedTuple):
@@ -42,30 +87,32 @@ class DivergenceError(ArmLearningError):
 
 
 class Law(Protocol):
-    """Turns the error e = [q − q_d, v − v_d] into the feedback torque μ = u − u_d.
+    """Turns the error e = [q − q_d, v − v_d] into the torque u = u_d + μ.
 
     Attributes:
         ready: False while it still works out its gains for a new reference.
         probing: Whether μ holds a signal that serves the learning and not the cost.
+        limited: Whether a limit of the arm shaped the last μ.
     """
 
     ready: bool
     probing: bool
+    limited: bool
 
     def follow(self, reference: Reference) -> None:
         """Serve this reference from now on."""
 
-    def look_ahead(self, centres: Array, targets: list[Target]) -> None:
-        """Do all that needs no state for the coming ticks, which are centred on these times."""
+    def look_ahead(self, outlook: Outlook) -> None:
+        """Do all that needs no state for the coming ticks."""
+
+    def expect(self, time: float, error: Array, at_once: bool) -> None:
+        """Get ready for this error at this time: `at_once`, or else in slices of `work`."""
 
     def work(self, time: float) -> None:
-        """Do one short slice of any longer computation. It is called once for each tick."""
+        """Do a short part of any longer computation. It is called once for each tick."""
 
-    def anticipate(self, index: int, error: Array) -> None:
-        """Do ahead what makes `feedback` quicker, given that its error will be close to this."""
-
-    def feedback(self, index: int, error: Array) -> Array | None:
-        """μ for one of the coming ticks, or None where the law is not to be trusted."""
+    def torque(self, index: int, error: Array) -> Array | None:
+        """u for one of the coming ticks, or None where the law is not to be trusted."""
 
     def critic_state(self) -> CriticState:
         """The weights, and the Bellman error of the last tick."""

@@ -1,5 +1,7 @@
 """The last step before the arm: smooth changes of law, and the torque limits."""
 
+from operator import gt
+
 import numpy as np
 
 from arm_core.arrays import Array
@@ -29,8 +31,8 @@ class TorqueLimiter:
     """
 
     def __init__(self, limit: Array, rate_limit: Array | None, tick: float) -> None:
-        self.limit = limit
-        self.rate_limit = np.broadcast_to(np.inf if rate_limit is None else rate_limit, limit.shape)
+        self.limit, self._limits = limit, limit.tolist()
+        self.rate_limit = None if rate_limit is None else np.broadcast_to(rate_limit, limit.shape)
         self.tick = tick
         self.reset(-np.inf, None)
 
@@ -53,10 +55,13 @@ class TorqueLimiter:
                 self._offset, self._fade_end = self.torque - wanted, time + FADE_TIME
             left = min(max((self._fade_end - time) / FADE_TIME, 0.0), 1.0)
             wanted, self.fading = wanted + left * left * (3 - 2 * left) * self._offset, left > 0
-        last = wanted.clip(-self.limit, self.limit) if self.torque is None else self.torque
-        # After lost ticks the driver still sees the whole change within one of its cycles.
-        elapsed = min(max(time - self._time, 0.0), self.tick)
-        torque = clamp(wanted, self.limit, last, self.rate_limit, elapsed)
+        if self.rate_limit is None or self.torque is None:
+            beyond = True in map(gt, map(abs, wanted.tolist()), self._limits)
+            torque = wanted.clip(-self.limit, self.limit) if beyond else wanted
+        else:
+            # After lost ticks the driver still sees the whole change within one of its cycles.
+            elapsed = min(max(time - self._time, 0.0), self.tick)
+            torque = clamp(wanted, self.limit, self.torque, self.rate_limit, elapsed)
         self.saturated = torque is not wanted
         self.torque, self._time = torque, time
         return torque

@@ -1,5 +1,6 @@
 """The controller and the simulated arm in one loop, without ROS."""
 
+import logging
 import math
 from collections import deque
 from dataclasses import dataclass
@@ -9,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adp_controller.controller import Controller
-from adp_controller.law import DivergenceError, targets
+from adp_controller.law import DivergenceError
 from arm_core import inputs
 from arm_core.arrays import Array, Mask
 from arm_core.errors import ArmLearningError, InputError
 from arm_core.files import Place
-from arm_core.model.features import Points
 from arm_core.model.motion import Motion
 from arm_core.model.references import Reference
 from arm_core.model.task import Task
@@ -28,6 +28,7 @@ from arm_learning.values import Numbers, parse_duration, parse_start
 from arm_sim.plant import Plant
 
 MAX_TICKS = 10_000_000
+TOLERANCE = 1e-4  # by which a limit may be passed: rad or m, or that share of a speed limit
 
 
 @dataclass(frozen=True)
@@ -76,32 +77,16 @@ class Run(NamedTuple):
         return motions
 
 
-def simulate(
-    task: Task, q: Array, v: Array, duration: float, rate: float = 500.0, seed: int = 0
-) -> Motion:
-    """Train the task's controller, and run it on an arm that is just as the model says."""
+def simulate(task: Task, q: Array, v: Array, duration: float, rate: float = 500.0) -> Motion:
+    """Run the task's controller on an arm that is just as the model says."""
     with inputs.within("rate"):
         rate = inputs.bounded(rate, 50, 10_000)
-    with inputs.within("seed"):
-        inputs.bounded(seed, 0, 2**32)
     _count_ticks(duration, rate)
-    controller = Controller(task, rate, seed, max_delay=0)
+    controller = Controller(task, rate, max_delay=0)
     run = run_closed_loop(controller, q, v, duration)
     if controller.divergence:
         raise DivergenceError(controller.divergence)
     return run.motion
-
-
-def motion_cost(task: Task, motion: Motion) -> float:
-    """The task's cost integrated over a motion with held torques, by the midpoint rule."""
-    assert motion.velocity is not None and motion.effort is not None
-    q, v = ((rows[1:] + rows[:-1]) / 2 for rows in (motion.position, motion.velocity))
-    target = targets(task.arm, task.reference, motion.time[:-1] + motion.step / 2)
-    points = Points(q, v, motion.effort[:-1], *target)
-    rates = (
-        term.feature.residual(points) ** 2 * np.asarray(term.weight) for term in task.cost.terms
-    )
-    return motion.step * sum(float(rate.sum()) for rate in rates)
 
 
 def _count_ticks(duration: float, rate: float) -> int:
@@ -156,22 +141,49 @@ class Tracked:
         """Position minus reference, (N, n)."""
         return self.motion.position - self.task.reference.at(self.motion.time)[0]
 
+    @property
+    def passed_limits(self) -> list[str]:
+        """A phrase for each position or speed limit that the arm passed, with its worst moment."""
+        arm, motion, phrases = self.task.arm, self.motion, []
+        assert motion.velocity is not None
+        speed = np.abs(motion.velocity)
+        for quantity, values, excess in (
+            ("lower position", motion.position, arm.lower_limit - motion.position),
+            ("upper position", motion.position, motion.position - arm.upper_limit),
+            ("speed", speed, speed / arm.velocity_limit - 1),
+        ):
+            for joint in np.flatnonzero(excess.max(axis=0) > TOLERANCE):
+                row = excess[:, joint].argmax()
+                phrases.append(
+                    f"the {quantity} limit of '{arm.joints[joint]}' "
+                    f"({values[row, joint]:.4g} at {motion.time[row]:.3g} s)"
+                )
+        return phrases
+
 
 def track(
-    what: Task | Place | Plan, start: Numbers | None = None, duration: float | None = None
+    what: Task | Place | Plan,
+    start: Numbers | None = None,
+    duration: float | str | None = None,
+    *,
+    rate: float = 500.0,
 ) -> Tracked:
-    """Train the controller and simulate it from time 0, on a task's reference or on a plan.
+    """Simulate the controller from time 0, on a task's reference or on a plan.
 
     Args:
-        start: By default on the reference.
-        duration: By default until the reference ends, or for one period of it.
+        start: (n,) joint positions, or (2n,) with velocities. By default on the reference.
+        duration: Seconds. By default until the reference ends, or for one period of it.
+        rate: The controller's ticks per second.
     """
     task = tracking_task(what, "plan.csv") if isinstance(what, Plan) else as_task(what)
     reference = task.reference
     q, v = reference.at(0.0)[:2] if start is None else parse_start(start, task.arm)
     if duration is None and not (duration := reference.end or reference.period):
         raise InputError("duration: the reference has no end and no period; give the seconds")
-    return Tracked(task, simulate(task, q, v, parse_duration(duration)))
+    run = Tracked(task, simulate(task, q, v, parse_duration(duration), rate))
+    if passed := run.passed_limits:
+        logging.getLogger(__name__).warning("The arm passed %s.", " and ".join(passed))
+    return run
 
 
 @saving.save.register

@@ -6,7 +6,8 @@ import numpy as np
 
 from arm_core.arrays import Array
 from arm_core.model.arm import Arm
-from arm_core.model.integrators import advance, stable_step
+from arm_core.model.integrators import stable_step
+from arm_core.optimal.steps import advance
 
 LONGEST_SUBSTEP = 0.002
 

@@ -6,9 +6,11 @@ from arm_core.model.motion import Motion
 from arm_core.model.task import Task
 from arm_core.task_file import make_task
 from arm_learning.results.words import overall_error
+from arm_sim.plant import Plant
 from ioc_agents.estimator import estimate
 from ioc_agents.segments import make_segments
 
+TICK = 0.002
 COST = [
     {"feature": "torque_error", "weight": 1},
     {"feature": "position", "weight": 10},
@@ -34,10 +36,33 @@ def tracking_task(robot: str, **entries) -> Task:
 
 
 def large_starts(task: Task, count: int, seed: int = 1234) -> np.ndarray:
-    """(count, 2, n): up to 1.3 rad (0.8 beyond two joints) and 1 rad/s off the reference."""
+    """(count, 2, n): up to 1.3 rad (0.8 beyond two joints) and 1 rad/s off, within the limits."""
     n = task.arm.dof
     errors = np.random.default_rng(seed).uniform(-1, 1, (count, 2, n))
-    return np.array(task.reference.at(0.0)[:2]) + errors * [[1.3 if n <= 2 else 0.8], [1.0]]
+    starts = np.array(task.reference.at(0.0)[:2]) + errors * [[1.3 if n <= 2 else 0.8], [1.0]]
+    arm, speed = task.arm, 0.95 * task.arm.velocity_limit
+    return starts.clip([arm.lower_limit + 0.1, -speed], [arm.upper_limit - 0.1, speed])
+
+
+def drive(task: Task, torque, start, duration: float) -> Motion | None:
+    """Run a function of (time, q, v) on the plant at 500 Hz; None if the arm runs away."""
+    plant, rows = Plant(task.arm, *start), []
+    times = TICK * np.arange(round(duration / TICK) + 1)
+    for now in times.tolist():
+        if not np.abs(plant.velocity).max() < 100:
+            return None
+        plant.command(torque(now, plant.position, plant.velocity))
+        rows.append((plant.position, plant.velocity, plant.torque))
+        plant.step(TICK)
+    return Motion(times, *np.swapaxes(rows, 0, 1))
+
+
+def pushed(controller, q, v, duration: float) -> Motion | None:
+    """The return of a controller whose arm is suddenly at (q, v), with no warning."""
+    on_reference = controller.task.reference.at(-1.0)[:2]
+    controller.reset(-1.0, *on_reference)
+    controller.tick(-1.0, *on_reference)
+    return drive(controller.task, controller.tick, (q, v), duration)
 
 
 def recovery_errors(task: Task, motions: list[Motion]) -> tuple[float, float]:

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from adp_controller.law import CriticState, DivergenceError, Target, targets
+from adp_controller.law import CriticState, DivergenceError, Outlook, targets
 from adp_controller.paper.actor_critic import Weights, evaluate, sampled_update
 from adp_controller.paper.constants import PROBING_TIME, probe
-from adp_controller.rollout.design import Design
-from adp_controller.rollout.quadratic_cost import curvature
+from adp_controller.rollout.problem import Design, curvature
 from arm_core.arrays import Array
 from arm_core.errors import InputError
 from arm_core.model.references import Reference
@@ -24,7 +23,7 @@ class PaperLaw:
         learning: Set to False to run the actor as it is, with no probe and no updates.
     """
 
-    ready = True
+    ready, limited = True, False
 
     def __init__(self, design: Design, reference: Reference) -> None:
         if design.arm.dof != 2:
@@ -34,7 +33,7 @@ class PaperLaw:
             )
         self.design = design
         start = targets(design.arm, reference, np.zeros(1))
-        self.cost = design.cost.weights.max() * curvature(design, start)[0]
+        self.cost = design.cost.weights.max() * curvature(design, start, np.zeros(1))[0]
         if np.linalg.matrix_rank(self.cost[4:, 4:]) < 2:
             raise InputError("cost: the paper's law needs a positive weight on each joint's torque")
         self.weights = Weights.initial()
@@ -44,19 +43,20 @@ class PaperLaw:
     def follow(self, reference: Reference) -> None:
         """Nothing changes: the reference is part of the critic's state."""
 
-    def look_ahead(self, centres: Array, targets: list[Target]) -> None:
+    def look_ahead(self, outlook: Outlook) -> None:
         """Keep the coming ticks."""
-        self._centres, self._targets = centres.tolist(), targets
+        self._outlook = outlook
+
+    def expect(self, time: float, error: Array, at_once: bool) -> None:
+        """Nothing: the law learns from each state, so it must wait for the real one."""
 
     def work(self, time: float) -> None:
         """There is nothing to do between ticks."""
 
-    def anticipate(self, index: int, error: Array) -> None:
-        """Nothing: the law learns from each state, so it must wait for the real one."""
-
-    def feedback(self, index: int, error: Array) -> Array:
-        """μ and the probe; then one step of learning. Raises before it returns a runaway torque."""
-        arm, centre, target = self.design.arm, self._centres[index], self._targets[index]
+    def torque(self, index: int, error: Array) -> Array:
+        """u with the probe; then one step of learning. It raises in place of a runaway torque."""
+        arm, target = self.design.arm, self._outlook.targets.row(index)
+        centre = float(self._outlook.centres[index])
         self.probing = self.learning and 0 <= centre < PROBING_TIME
         excitation = probe(centre) if self.probing else 0.0
         if not (np.abs(error) < LARGEST_ERROR).all():
@@ -66,7 +66,7 @@ class PaperLaw:
         a = arm.acceleration(q, v, target.torque + self._feedback + excitation)
         ahead = error + self.design.tick / 2 * np.concatenate((error[2:], a - target.acceleration))
         evaluation = evaluate(arm, self.cost, self.weights, target, ahead)
-        if not (np.abs(target.torque + evaluation.feedback) < self.design.torque_limit).all():
+        if not (np.abs(target.torque + evaluation.feedback) < self.design.bounds.torque).all():
             raise _diverged("the actor asks for more than the torque limit")
         weights = self.weights
         if self.learning:
@@ -74,7 +74,7 @@ class PaperLaw:
         if not np.abs(weights.critic).max() < LARGEST_WEIGHT:
             raise _diverged(f"a critic weight has passed {LARGEST_WEIGHT:g}")
         self.weights, (self._feedback, _, self._bellman_error) = weights, evaluation
-        return self._feedback + excitation
+        return target.torque + self._feedback + excitation
 
     def critic_state(self) -> CriticState:
         """Ŵ_c, Ŵ_a and δ."""

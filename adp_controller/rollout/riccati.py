@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adp_controller.rollout.jobs import Job
+from adp_controller.rollout.problem import Job
 from arm_core.arrays import Array
 
 
@@ -31,13 +31,6 @@ def discretise(half: Array, whole: Array, cost: Array, tick: float) -> tuple[Arr
     return whole[..., : cost.shape[-1] // 3 * 2, :], tick / 6 * simpson
 
 
-def greedy_gain(transition: Array, cost: Array, value: Array) -> Array:
-    """K of the μ = −K·e that minimises a tick's cost plus e⁺ᵀ·value·e⁺."""
-    states = value.shape[-1]
-    total = cost + transposed(transition) @ value @ transition
-    return np.asarray(np.linalg.solve(total[..., states:, states:], total[..., states:, :states]))
-
-
 class RiccatiMap(NamedTuple):
     """The value before a stretch of ticks, from the value P after it: H + AᵀP(I + GP)⁻¹A.
 
@@ -60,10 +53,6 @@ class RiccatiMap(NamedTuple):
             control @ inverse @ transposed(control),
             cost[..., :states, :states] - cost[..., :states, states:] @ cancel,
         )
-
-    def pick(self, index: int) -> "RiccatiMap":
-        """One map of a batch."""
-        return RiccatiMap(self.transition[index], self.reach[index], self.cost[index])
 
     def before(self, value: Array) -> Array:
         """The value at the start of the stretch."""

@@ -8,15 +8,26 @@ import numpy as np
 
 from adp_controller.law import targets
 from adp_controller.rollout import riccati
-from adp_controller.rollout.design import Design
-from adp_controller.rollout.jobs import Job, finish
-from adp_controller.rollout.quadratic_cost import quadratic_cost
+from adp_controller.rollout.problem import Design, Job, finish, quadratic_cost
 from arm_core.arrays import Array
 from arm_core.model import batch
-from arm_core.model.references import LONGEST_PERIOD, Reference
+from arm_core.model.references import Reference
+from arm_core.optimal.riccati import backward_step
 
 KNOT_SPACING = 0.016
 LOOKAHEAD = 2.0
+FIRST_WINDOW = 30.0  # the most seconds that are solved before the first tick
+
+
+def interpolate(table: Array, place: Array) -> Array:
+    """The rows of a table at fractional indices; its first and last row beyond them."""
+    place = np.minimum(np.maximum(place, 0), len(table) - 1 - 1e-9)
+    index = place.astype(int)
+    before, rows = table[index], table[index + 1]
+    rows -= before
+    rows *= (place - index).reshape(-1, *[1] * (table.ndim - 1))
+    rows += before
+    return rows
 
 
 @dataclass(frozen=True)
@@ -42,10 +53,7 @@ class Knots:
     def rows(self, table: Array, times: Array) -> Array:
         """The table at many times."""
         place = (times % self.period if self.period else times - self.start) / self.spacing
-        index = place.clip(0, self.intervals - 1).astype(int)
-        share = (place - index).clip(0, 1).reshape(-1, *[1] * (table.ndim - 1))
-        result: Array = table[index] + share * (table[index + 1] - table[index])
-        return result
+        return interpolate(table, place)
 
 
 class Schedule(NamedTuple):
@@ -56,7 +64,7 @@ class Schedule(NamedTuple):
         gain, damping: K (n, 2n) and C (n, n), such that (I + C·M⁻¹)⁻¹·K is that gain on the
             reference. C = τ·K_v, so the gain falls where the arm is lighter than there.
         slope: ∂u/∂[q, v] of the inverse dynamics, (n, 2n).
-        mobility: M⁻¹, (n, n).
+        inverse_mass: M⁻¹, (n, n).
         value: P, (2n, 2n).
         cost: H, (3n, 3n).
     """
@@ -66,19 +74,32 @@ class Schedule(NamedTuple):
     gain: Array
     damping: Array
     slope: Array
-    mobility: Array
+    inverse_mass: Array
     value: Array
     cost: Array
 
+    def sample(self, count: int) -> slice:
+        """Rows of about so many knots, evenly spread."""
+        return slice(None, None, 1 + self.knots.intervals // count)
+
+    def rates(self) -> tuple[float, float]:
+        """How fast the slowest and the fastest small error die away under the optimal gain, 1/s."""
+        some, n = self.sample(6), self.inverse_mass.shape[-1]
+        stiffness = self.inverse_mass[some] @ (self.optimal[some] + self.slope[some])
+        closed = np.zeros((len(stiffness), 2 * n, 2 * n))
+        closed[:, :n, n:], closed[:, n:] = np.eye(n), -stiffness
+        poles = np.linalg.eigvals(closed)
+        return max(float(np.median(-poles.real.max(axis=1))), 0.1), float(np.abs(poles).max())
+
 
 def whole_schedule(design: Design, reference: Reference) -> Schedule:
-    """The schedule of a reference's period, or else of its first `LONGEST_PERIOD` seconds."""
-    if reference.period:
+    """The schedule of a reference's period, or else of its first `FIRST_WINDOW` seconds."""
+    if reference.period and reference.period <= FIRST_WINDOW:
         spacing = _spacing(design, min(KNOT_SPACING, reference.period / 800))
         intervals = math.ceil(reference.period / spacing)
         knots = Knots(0.0, reference.period / intervals, intervals, reference.period, math.inf)
     else:
-        knots = window(design, reference, 0.0, LONGEST_PERIOD, KNOT_SPACING)
+        knots = window(design, reference, 0.0, FIRST_WINDOW, KNOT_SPACING)
     return finish(schedule_job(design, reference, knots, 512))
 
 
@@ -102,7 +123,7 @@ def _spacing(design: Design, wanted: float) -> float:
 class _Chunk(NamedTuple):
     """Some knots, each with the arm frozen for half a spacing to either side."""
 
-    mobility: Array
+    inverse_mass: Array
     slope: Array
     cost: Array
     transition: Array
@@ -113,20 +134,22 @@ class _Chunk(NamedTuple):
 def schedule_job(design: Design, reference: Reference, knots: Knots, size: int) -> Job[Schedule]:
     """Solve the Riccati equation backwards in time, in slices of `size` knots."""
     times, n = knots.times, design.arm.dof
-    chunks = {}
+    chunks, maps = {}, []
     for first in range(0, len(times), size):
         rows = slice(first, first + size)
         chunks[first] = yield from _linearise(design, reference, times[rows], knots.spacing)
-    maps = [c.half_spacing.pick(i) for c in chunks.values() for i in range(len(c.cost))]
+        maps += map(riccati.RiccatiMap, *chunks[first].half_spacing)
     value, later = yield from _sweep(maps, periodic=knots.period is not None)
     tables: list[Array] = []
     for first, chunk in chunks.items():
         rows = slice(first, first + size)
         after_tick = value[rows] + design.tick / knots.spacing * (later[rows] - value[rows])
-        optimal = riccati.greedy_gain(chunk.transition, chunk.tick_cost, after_tick)
-        gain = np.linalg.solve(np.eye(n) - design.lag * optimal[..., n:] @ chunk.mobility, optimal)
+        optimal = backward_step(chunk.transition, chunk.tick_cost, after_tick)[1]
+        gain = np.linalg.solve(
+            np.eye(n) - design.lag * optimal[..., n:] @ chunk.inverse_mass, optimal
+        )
         gains = (optimal, gain, design.lag * gain[..., n:])
-        parts = (*gains, chunk.slope, chunk.mobility, value[rows], chunk.cost)
+        parts = (*gains, chunk.slope, chunk.inverse_mass, value[rows], chunk.cost)
         tables = tables or [np.empty((len(times), *part.shape[1:])) for part in parts]
         for table, part in zip(tables, parts, strict=True):
             table[rows] = part
@@ -139,10 +162,10 @@ def _linearise(design: Design, reference: Reference, times: Array, spacing: floa
     target = targets(design.arm, reference, times)
     yield
     jacobian = batch.linearise(design.arm, target.position, target.velocity, target.torque)[1]
-    mobility = jacobian[..., 2 * n :]
-    mass = np.asarray(np.linalg.inv(mobility), float)
+    inverse_mass = jacobian[..., 2 * n :]
+    mass = np.asarray(np.linalg.inv(inverse_mass), float)
     yield
-    cost = yield from quadratic_cost(design, target, mass)
+    cost = yield from quadratic_cost(design, target, times, mass)
     # A period is no whole number of ticks, so the ticks are stretched by a little to fill it.
     doublings = max(0, round(math.log2(spacing / 2 / design.tick)))
     tick = spacing / 2 / 2**doublings
@@ -153,7 +176,9 @@ def _linearise(design: Design, reference: Reference, times: Array, spacing: floa
         yield
         stretch = stretch.doubled()
     yield
-    return _Chunk(mobility, -mass @ jacobian[..., : 2 * n], cost, transition, tick_cost, stretch)
+    return _Chunk(
+        inverse_mass, -mass @ jacobian[..., : 2 * n], cost, transition, tick_cost, stretch
+    )
 
 
 def _sweep(maps: list[riccati.RiccatiMap], periodic: bool) -> Job[tuple[Array, Array]]:
@@ -165,7 +190,8 @@ def _sweep(maps: list[riccati.RiccatiMap], periodic: bool) -> Job[tuple[Array, A
             later[i] = edge
             value[i] = maps[i].before(edge)
             edge = maps[i].before(value[i])
-            yield
+            if i % 4 == 0:
+                yield
         edge = later[0].copy()
         if not periodic or not np.abs(edge - later[-1]).max() > 1e-7 * np.abs(edge).max():
             return value, later

@@ -13,8 +13,9 @@ from adp_controller.paper.continuous import History, learn_continuously
 from adp_controller.paper.law import PaperLaw
 from arm_core.arrays import Array
 from arm_core.files import write_results
+from arm_core.optimal.steps import motion_cost
 from arm_core.task_file import make_task
-from arm_learning.tracking import Run, motion_cost, run_closed_loop
+from arm_learning.tracking import Run, run_closed_loop
 
 TASK = {
     "robot": "two_link_horizontal",

@@ -13,8 +13,6 @@ from arm_core.task_file import make_task
 from arm_learning.tracking import World, run_closed_loop
 from testbed.control_tasks import COST, tracking_task
 
-pytestmark = pytest.mark.usefixtures("brief_training")
-
 LATE_AND_HEAVY = World(mass_scale=1.2, delay=2, loss=0.05)
 
 

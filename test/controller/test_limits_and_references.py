@@ -13,13 +13,12 @@ from adp_controller.controller import Controller
 from adp_controller.excitation import Excitation
 from adp_controller.limiter import TorqueLimiter
 from adp_controller.rollout import schedule
+from adp_controller.rollout.law import SLICE
 from arm_core.model.references import Sinusoid, Waypoints
 from arm_core.task_file import make_task
 from arm_learning.tracking import run_closed_loop
 from arm_sim.plant import Plant
 from testbed.control_tasks import COST, tracking_task
-
-pytestmark = pytest.mark.usefixtures("brief_training")
 
 TASK = tracking_task("two_link")
 TICK = 0.002
@@ -50,7 +49,7 @@ def test_it_tracks_goals_and_waypoints(reference):
 
 
 def test_a_reference_that_never_repeats_outlasts_its_first_schedule(monkeypatch):
-    monkeypatch.setattr(schedule, "LONGEST_PERIOD", 4.0)
+    monkeypatch.setattr(schedule, "FIRST_WINDOW", 4.0)
     wave = {"amplitude": 0.4, "frequency": [1, 2**0.5]}
     task = tracking_task("two_link", reference={"sinusoid": wave})
     run = run_closed_loop(Controller(task), *on_reference(task, 0.1), 11)
@@ -113,10 +112,10 @@ def test_the_gains_of_a_long_trajectory_are_solved_in_small_slices(monkeypatch):
     times = np.arange(3600.0)
     path = Waypoints(times, 0.3 * np.sin(np.outer(times, [1, 0.7])))
     controller.follow(path)
-    for tick in itertools.takewhile(lambda _: not controller.law.ready, range(1000)):
+    for tick in itertools.takewhile(lambda _: not controller.law.ready, range(150)):
         done = len(sizes)
         controller.tick(tick * TICK, *path.at(tick * TICK)[:2])
-        assert sum(sizes[done:]) <= 4
+        assert sum(sizes[done:]) <= 2 * SLICE
     assert controller.law.ready
 
 
@@ -150,7 +149,7 @@ def test_preparing_a_tick_does_not_change_its_torque():
 
 
 def test_excitation_keeps_to_the_joint_limits_and_numbers_only_free_ticks():
-    content = {"robot": "robot_description", "reference": {"goal": [0.595]}, "cost": COST}
+    content = {"robot": "robot_description", "reference": {"goal": [0.58]}, "cost": COST}
     task = make_task(content, urdf=SLIDER)
     excitation = Excitation(count=4, size=0.2, duration=0.5)
     controller = Controller(task, torque_rate_limit=50, excitation=excitation)

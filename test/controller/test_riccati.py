@@ -8,22 +8,22 @@ from hypothesis import strategies as st
 
 from adp_controller.law import targets
 from adp_controller.rollout import riccati
-from adp_controller.rollout.costates import improvements
-from adp_controller.rollout.design import Design
-from adp_controller.rollout.jobs import finish
+from adp_controller.rollout.actor import Actor
 from adp_controller.rollout.network import OUTLIER, Network
-from adp_controller.rollout.policy import Policy
-from adp_controller.rollout.sampling import Starts
+from adp_controller.rollout.problem import Design, finish
+from adp_controller.rollout.rollouts import Starts, improvements, simulate
 from adp_controller.rollout.schedule import whole_schedule
-from adp_controller.rollout.simulation import simulate
 from arm_core.model import batch
+from arm_core.model.limits import Bounds
 from testbed.control_tasks import tracking_task
 
 TICK = 0.002
 
 
 def design_of(task, tick=TICK, max_delay=0):
-    return Design.for_delay(task.arm, task.cost, tick, task.arm.torque_limit, max_delay)
+    arm = task.arm
+    bounds = Bounds(arm.lower_limit, arm.upper_limit, arm.velocity_limit, arm.torque_limit)
+    return Design.for_delay(arm, task.cost, tick, bounds, max_delay)
 
 
 def exact_tick(jacobian, cost, tick):
@@ -91,7 +91,7 @@ def test_the_costate_sweep_predicts_the_cost_that_the_optimal_gain_saves():
     schedule = whole_schedule(design, task.reference)
     starts = Starts(np.array([0.3, 2.0]), 1e-4 * np.array([[1, -1, 2, 0], [0, 1, 0, -1]]))
     best, worse = (
-        Policy.untrained(design, schedule._replace(gain=scale * schedule.gain), np.ones(4))
+        Actor(design, schedule._replace(gain=scale * schedule.gain), np.ones(4))
         for scale in (1, 1.5)
     )
     runs = [list(simulate(policy, task.reference, starts, 400)) for policy in (best, worse)]
