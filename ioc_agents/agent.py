@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arm_core import inputs
 from arm_core.model.task import Task
 from ioc_agents.graph import Graph
 from ioc_agents.parameters import MEMORY
-from ioc_agents.protocols import PROTOCOLS
+from ioc_agents.protocols import make_protocol
 from ioc_agents.protocols.base import Content, Drop
 
 FORMAT = 1
@@ -51,13 +50,19 @@ class Agent:
     """
 
     def __init__(
-        self, task: Task, graph: Graph, number: int, protocol: str, memory: int = MEMORY
+        self,
+        task: Task,
+        graph: Graph,
+        number: int,
+        protocol: str,
+        memory: int = MEMORY,
+        group: int | None = None,
     ) -> None:
-        name = inputs.choice(protocol, "protocol", PROTOCOLS)
         self.number = number
         self.neighbours = graph.neighbours[number]
-        self.protocol = PROTOCOLS[name](task.with_weights(None), graph, number, memory)
-        common = f"{task.fingerprint} {graph.fingerprint} {name} {memory}"
+        self.protocol = make_protocol(protocol, task, graph, number, memory, group)
+        kind = type(self.protocol).__name__
+        common = f"{task.fingerprint} {graph.fingerprint} {kind} {memory} {group}"
         self.fingerprint = hashlib.sha256(common.encode()).hexdigest()[:16]
         self.session = secrets.randbits(64)
         self.round = 0

@@ -4,10 +4,11 @@ import glob
 import hashlib
 import itertools
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from arm_core.arrays import Array
 from arm_core.model.motion import Motion
 from arm_core.model.task import Task
 from arm_core.recordings.tracking import Collector
@@ -16,14 +17,27 @@ from ioc_agents.segments import Segment, make_segments
 
 # `tick` and `demonstration` of a serialised Tracking message, by its big- or little-endian flag.
 _NUMBERS = (struct.Struct(">12xQ8xI"), struct.Struct("<12xQ8xI"))
+MOST_RECORDED = 10**6
 
 
 def share_recording(task: Task, pattern: str, agents: Sequence[Agent]) -> None:
-    """Deal out the motions in a recording, or in those that match a pattern, in turn."""
-    from arm_core.recordings.recording import read_motions
+    """Deal out the motions in a recording, or in those that match a pattern, in turn.
+
+    The readers log what they repair.
+    """
+    from arm_core.recordings.recording import read_motions, read_stretches
 
     path = Path(pattern).expanduser()
     paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path)))) or [path]
+    if task.from_people:
+        from ioc_agents.people import find_demonstrations, prepare
+
+        found = find_demonstrations(task.arm, read_stretches(paths, task, use_effort=False).motions)
+        # Those of an agent with a lower number count as shown earlier.
+        for order, motion in enumerate(found, start=agents[0].number * MOST_RECORDED):
+            holder = agents[order % MOST_RECORDED % len(agents)].protocol
+            holder.add(data_key([motion.position]), prepare(task.arm, motion, order), live=False)
+        return
     segments = make_segments(task, read_motions(paths, task))
     motions = itertools.groupby(segments, lambda segment: segment.motion)
     for agent, (_, pieces) in zip(itertools.cycle(agents), motions):
@@ -39,6 +53,8 @@ class LiveIntake:
     Attributes:
         missed_ticks: How many ticks never came, or were not for this task's joints.
     """
+
+    complaint = ""
 
     def __init__(
         self,
@@ -58,7 +74,14 @@ class LiveIntake:
     def missed_ticks(self) -> int:
         return self._gaps + self._collector.rejected
 
-    def take(self, tick: bytes) -> Agent | None:
+    def take_notes(self) -> list[str]:
+        """What was repaired since the last call."""
+        return self._collector.take_notes()
+
+    def poll(self) -> None:
+        """The controller says where its demonstrations end, so there is nothing to look for."""
+
+    def take(self, tick: bytes, arrival: float = 0.0) -> Agent | None:
         """Take one serialised tick. Return the agent whose demonstration it completes, if any."""
         number, demonstration = _NUMBERS[tick[1] & 1].unpack_from(tick)
         if self._next_tick is not None:
@@ -80,9 +103,14 @@ class LiveIntake:
         return self._owner
 
 
+def data_key(data: Iterable[Array], salt: int = 0) -> int:
+    """A key from the data, so that nothing counts twice, whoever reads it and however often."""
+    digest = hashlib.blake2b(str(salt).encode(), digest_size=8)
+    for values in data:
+        digest.update(values.tobytes())
+    return int.from_bytes(digest.digest(), "big")
+
+
 def _hand_over(agent: Agent, segments: list[Segment], demonstration: int) -> None:
-    """The key comes from the data, so nothing counts twice, whoever reads it and however often."""
-    digest = hashlib.blake2b(str(demonstration).encode(), digest_size=8)
-    for segment in segments:
-        digest.update(segment.measured.tobytes())
-    agent.protocol.add(int.from_bytes(digest.digest(), "big"), segments, live=demonstration > 0)
+    key = data_key((segment.measured for segment in segments), demonstration)
+    agent.protocol.add(key, segments, live=demonstration > 0)

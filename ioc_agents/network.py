@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from arm_core.arrays import Array
+from arm_core.errors import InputError
 from arm_core.model.motion import Motion
 from arm_core.model.task import Task
 from arm_core.progress import progress_bar
 from ioc_agents.agent import Agent
-from ioc_agents.estimator import Estimate
 from ioc_agents.graph import Graph
-from ioc_agents.segments import Segment
+from ioc_agents.protocols.base import SegmentProtocol
 
 MAX_ROUNDS = 200_000
 
@@ -22,6 +23,7 @@ class Network:
     """Agents that share out `segments` in turn. Each segment counts as one demonstration.
 
     Args:
+        segments: Or, if the task is to be learned from people, their prepared demonstrations.
         loss: The chance that a message misses a neighbour.
 
     Attributes:
@@ -31,15 +33,18 @@ class Network:
     def __init__(
         self,
         task: Task,
-        segments: Sequence[Segment],
+        segments: Sequence[Any],
         graph: Graph,
         protocol: str = "gossip",
         loss: float = 0.0,
+        group: int | None = None,
     ) -> None:
         self.owners = [index % graph.agents for index in range(len(segments))]
-        self.agents = {i: Agent(task, graph, i, protocol) for i in range(graph.agents)}
+        self.agents = {i: Agent(task, graph, i, protocol, group=group) for i in range(graph.agents)}
         for index, (owner, segment) in enumerate(zip(self.owners, segments, strict=True)):
-            self.agents[owner].protocol.add(index, [segment], live=False)
+            self.agents[owner].protocol.add(
+                index, segment if task.from_people else [segment], live=False
+            )
         self.loss = loss
         self.rounds = 0
         self._random = np.random.default_rng(0)
@@ -64,7 +69,7 @@ class Network:
         """Over all edges, in both directions."""
         return sum(agent.bytes_sent for agent in self.agents.values())
 
-    def estimates(self) -> list[Estimate]:
+    def estimates(self) -> list[Any]:
         """Each agent's present answer."""
         return [agent.protocol.estimate() for agent in self.agents.values()]
 
@@ -74,12 +79,14 @@ class NetworkRun:
     """How a network ended, and how it got there.
 
     Attributes:
-        estimates: Each agent's. With `gossip`, their `segments` are in the order given.
+        estimates: Each agent's `Estimate`, or `Fit` if learned from people. With `gossip`, an
+            estimate's `segments` are in the order given.
         owners: The agent that held each segment.
         history: (len(history_rounds), agents, r) weights, from round 0. Long runs are thinned.
+            A fit from people has no weights until the end.
     """
 
-    estimates: list[Estimate]
+    estimates: list[Any]
     owners: list[int]
     history: Array
     history_rounds: list[int]
@@ -88,24 +95,29 @@ class NetworkRun:
     agents: list[Agent]
 
     @cached_property
-    def alone(self) -> list[Estimate]:
+    def alone(self) -> list[Any]:
         """What each agent could tell from its own segments."""
         return [agent.protocol.alone() for agent in self.agents]
 
     @property
     def fitted(self) -> list[Motion]:
         """The agents' fitted motions, in the order of the segments; none if they fit none."""
-        own = [iter(agent.protocol.fitted()) for agent in self.agents]
+        protocols = [agent.protocol for agent in self.agents]
+        own = [iter(p.fitted() if isinstance(p, SegmentProtocol) else ()) for p in protocols]
         return [motion for owner in self.owners if (motion := next(own[owner], None))]
 
 
 def run_network(
-    task: Task, segments: Sequence[Segment], graph: Graph, protocol: str = "gossip"
+    task: Task,
+    segments: Sequence[Any],
+    graph: Graph,
+    protocol: str = "gossip",
+    group: int | None = None,
 ) -> NetworkRun:
     """Run a `Network` until it has finished, or for `MAX_ROUNDS`."""
-    network = Network(task, segments, graph, protocol)
+    network = Network(task, segments, graph, protocol, group=group)
     history: dict[int, list[Array]] = {}
-    next_look = 0.0
+    next_look = np.inf if task.from_people else 0.0
     with progress_bar("Agreeing", " rounds") as progress:
         while not network.finished and network.rounds < MAX_ROUNDS:
             if network.rounds >= next_look:
@@ -115,7 +127,9 @@ def run_network(
             network.step()
             progress.update()
     estimates = network.estimates()
-    history[network.rounds] = [estimate.weights for estimate in estimates]
+    if problem := getattr(network.agents[0].protocol, "problem", ""):
+        raise InputError(problem)
+    history[network.rounds] = [(e.primitive if task.from_people else e).weights for e in estimates]
     return NetworkRun(
         estimates,
         network.owners,

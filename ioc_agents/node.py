@@ -1,75 +1,40 @@
 """The agents as ROS nodes. One process hosts one or several, each under its own name."""
 
 import sys
-import threading
 import time
 from array import array
-from collections import deque
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
-from rclpy.serialization import deserialize_message
 
 from arm_core import topics
 from arm_core.arrays import Array
 from arm_core.errors import InputError
 from arm_core.inputs import parse_yaml, within
+from arm_core.model.primitive import DEFAULT_WEIGHTS
 from arm_core.model.task import Task
 from arm_core.ros import qos
-from arm_core.ros.node import declare, node_task, run, waiting_messages
+from arm_core.ros.node import declare, node_task, run
 from arm_core.task_file import make_task
 from arm_learning import msg
 from ioc_agents.agent import Agent, Message
+from ioc_agents.estimator.result import UNIDENTIFIABLE, Estimate
+from ioc_agents.feed import Feed, keeping
 from ioc_agents.graph import make_graph
-from ioc_agents.intake import LiveIntake, share_recording
+from ioc_agents.intake import share_recording
 from ioc_agents.parameters import PARAMETERS
 from ioc_agents.protocols.base import Content, Drop
+from ioc_agents.protocols.passes import PassGossip
 
 IDLE_PERIOD = 1.0  # seconds between the rounds of a settled agent
-INTAKE_PERIOD = 0.1
 REPORT_PERIOD = 0.2  # the least seconds between estimates that differ only in their numbers
-MOST_WAITING = 100_000  # over three minutes at 500 Hz
-POLL_INTERVAL = 0.05
 
 # The protocols repair any loss, so a short queue will do.
 CONSENSUS = QoSProfile(depth=10)
-
-
-class TickQueue:
-    """Moves serialised ticks out of DDS on a thread of its own.
-
-    Fast DDS holds 5,000 messages whatever the depth asked for, and a long fit outlasts those. An
-    executor would wait for the interpreter's lock at each message, and fall behind the arm.
-    """
-
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._ticks: deque[bytes] = deque(maxlen=MOST_WAITING)
-        self._subscription = node.create_subscription(
-            msg.Tracking, topics.TRACKING, lambda _: None, qos.LOSSLESS, raw=True
-        )
-        self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._poll, daemon=True)
-        self._thread.start()
-
-    def drain(self) -> Iterator[bytes]:
-        """The ticks that are waiting now, oldest first."""
-        return (self._ticks.popleft() for _ in range(len(self._ticks)))
-
-    def close(self) -> None:
-        """End the thread and the node."""
-        self._closed.set()
-        self._thread.join()
-        self._node.destroy_node()
-
-    def _poll(self) -> None:
-        while not self._closed.wait(POLL_INTERVAL):
-            self._ticks.extend([tick for tick, _ in waiting_messages(self._subscription)])
 
 
 class AgentNode(Node):
@@ -78,12 +43,16 @@ class AgentNode(Node):
     Args:
         first: Whether it is the process's first node, which serves the parameters.
         announces: Whether to log each settled answer.
+
+    Attributes:
+        feed: Where its demonstrations come from, unless that is a recording.
     """
 
-    def __init__(self, agent: Agent, intake: LiveIntake, first: bool, announces: bool) -> None:
+    def __init__(self, agent: Agent, first: bool, announces: bool) -> None:
         name = f"agent_{agent.number}"
-        super().__init__(name, cli_args=_keeping(name), start_parameter_services=first)
-        self.agent, self._intake, self._announces = agent, intake, announces
+        super().__init__(name, cli_args=keeping(name), start_parameter_services=first)
+        self.agent, self._first, self._announces = agent, first, announces
+        self.feed: Feed | None = None
         self._voice = self.create_publisher(
             msg.Consensus, topics.consensus(agent.number), CONSENSUS
         )
@@ -98,24 +67,10 @@ class AgentNode(Node):
         self.create_timer(IDLE_PERIOD, self._idle_round)
         self._last_report = (False, 0.0)
         self._announced = ""
-        self._ticks: TickQueue | None = None
-
-    def follow_ticks(self, nodes: Mapping[int, "AgentNode"]) -> None:
-        """Subscribe to the controller's ticks, on behalf of all the agents in this process."""
-        name = f"{self.get_name()}_ticks"
-        listener = Node(name, cli_args=_keeping(name), start_parameter_services=False)
-        self._ticks = ticks = TickQueue(listener)
-
-        def deal_out() -> None:
-            for tick in ticks.drain():
-                if agent := self._intake.take(tick):
-                    nodes[agent.number].wake()
-
-        self.create_timer(INTAKE_PERIOD, deal_out)
 
     def destroy_node(self) -> None:
-        if self._ticks:
-            self._ticks.close()
+        if self.feed and self._first:
+            self.feed.queue.close()
         super().destroy_node()
 
     def wake(self) -> None:
@@ -128,7 +83,7 @@ class AgentNode(Node):
         if drop not in (None, Drop.OLD_VERSION) and self.agent.dropped[drop] == 1:
             self.get_logger().warning(
                 f"dropping messages from agent {sent.sender} ({drop.value}); all agents need the "
-                "same release, task, agents, graph, protocol and memory"
+                "same release, task, agents, graph, protocol, memory and group"
             )
         self.wake()
 
@@ -150,7 +105,11 @@ class AgentNode(Node):
     def _report(self) -> None:
         estimate = to_estimate(self.agent)
         estimate.stamp = self.get_clock().now().to_msg()
-        estimate.missed_ticks = self._intake.missed_ticks
+        if self.feed:
+            estimate.missed_ticks = self.feed.intake.missed_ticks
+            if silence := self.feed.silence:
+                estimate.alone_reason = silence
+                estimate.reason = estimate.reason if estimate.demonstrations else silence
         self._estimates.publish(estimate)
         if self._announces and estimate.settled:
             weights = ", ".join(map("{} {:.6g}".format, estimate.names, estimate.weights))
@@ -184,22 +143,15 @@ def from_consensus(sent: msg.Consensus) -> Message:
 def to_estimate(agent: Agent) -> msg.Estimate:
     """All that the agent has to report, but for the stamp and the missed ticks."""
     protocol = agent.protocol
-    estimate, alone = protocol.estimate(), protocol.alone()
-    shared_goal = estimate.goals is not None and not protocol.task.goal_per_motion
+    fields = _from_people if isinstance(protocol, PassGossip) else _from_segments
+    alone = fields(protocol, protocol.alone(), True)
     return msg.Estimate(
         agent=agent.number,
-        names=estimate.names,
-        weights=_floats(estimate.weights),
-        lower=_floats(estimate.intervals[:, 0]),
-        upper=_floats(estimate.intervals[:, 1]),
-        goals=_floats(estimate.goals) if shared_goal else [],
-        status=estimate.status,
-        reason=estimate.reason,
-        alone_weights=_floats(alone.weights),
-        alone_lower=_floats(alone.intervals[:, 0]),
-        alone_upper=_floats(alone.intervals[:, 1]),
-        alone_status=alone.status,
-        alone_reason=alone.reason,
+        **fields(protocol, protocol.estimate(), False),
+        **{
+            f"alone_{name}": alone[name]
+            for name in ("weights", "lower", "upper", "status", "reason")
+        },
         demonstrations=protocol.demonstrations,
         own_demonstrations=len(protocol.own),
         settled=bool(protocol.settled),
@@ -211,13 +163,63 @@ def to_estimate(agent: Agent) -> msg.Estimate:
     )
 
 
+def _from_segments(protocol: Any, estimate: Estimate, alone: bool) -> dict[str, Any]:
+    shared_goal = estimate.goals is not None and not protocol.task.goal_per_motion
+    return {
+        "names": estimate.names,
+        "weights": _floats(estimate.weights),
+        "lower": _floats(estimate.intervals[:, 0]),
+        "upper": _floats(estimate.intervals[:, 1]),
+        "goals": _floats(estimate.goals) if shared_goal else [],
+        "status": estimate.status,
+        "reason": estimate.reason,
+    }
+
+
+def _from_people(protocol: Any, fit: Any, alone: bool) -> dict[str, Any]:
+    """These weights predict motions and have no intervals. The reason gives the held-out error."""
+    from ioc_agents.people import WEIGHT_NAMES
+
+    reason = progress_text(fit) if fit else "No demonstration has been shown."
+    if not alone:
+        reason = protocol.problem or reason
+        if protocol.lost:
+            reason += f" Left out, as their agents no longer answer: {protocol.lost} more."
+    count = len(WEIGHT_NAMES)
+    return {
+        "names": list(WEIGHT_NAMES),
+        "weights": _floats(fit.primitive.weights if fit else DEFAULT_WEIGHTS),
+        "lower": _floats(np.zeros(count)),
+        "upper": _floats(np.full(count, np.inf)),
+        "status": fit.status if fit else UNIDENTIFIABLE,
+        "reason": reason,
+    }
+
+
+def progress_text(fit: Any) -> str:
+    """How many demonstrations a fit from people uses, and how well it predicts one left out."""
+    used, fumbled = len(fit.used), len(fit.fumbled)
+    others = len(fit.orders) - used - fumbled
+    aside = [f"{fumbled} fumbled"] * bool(fumbled) + [
+        f"{others} of another kind, such as the way back"
+    ] * bool(others)
+    counted = f"{used} demonstration{'s' * (used != 1)}" + f" (and {', '.join(aside)})" * bool(
+        aside
+    )
+    if not (score := fit.score):
+        return f"{counted}; the held-out error needs a second."
+    return (
+        f"{counted}: held-out error {score.error:.4f} rad, {1e3 * score.tool_error:.1f} mm at the "
+        f"tool; replaying the mean {score.mean_error:.4f} rad."
+    )
+
+
 def _floats(values: Array | None) -> array:
     return array("d", np.asarray(values, dtype=float).tobytes())
 
 
-def make_nodes() -> list[AgentNode]:
-    """The agents that the parameters ask for. They subscribe to ticks last, when all is ready."""
-    settings, task = _read_settings()
+def host_agents(task: Task, settings: SimpleNamespace) -> list[AgentNode]:
+    """The nodes of the agents that `settings` ask for, which are values of `PARAMETERS`."""
     graph = make_graph(settings.graph, settings.agents)
     numbers = range(settings.id, settings.id + settings.hosted)
     if numbers[-1] >= graph.agents:
@@ -225,25 +227,21 @@ def make_nodes() -> list[AgentNode]:
             f"parameters 'id' and 'hosted': there is no agent {numbers[-1]}; "
             f"the {graph.agents} agents are numbered from 0"
         )
-    agents = {i: Agent(task, graph, i, settings.protocol, settings.memory) for i in numbers}
+    common = (settings.protocol, settings.memory, settings.group or None)
+    agents = [Agent(task, graph, number, *common) for number in numbers]
     if settings.recording:
-        share_recording(task, settings.recording, list(agents.values()))
-    deserialise = partial(deserialize_message, message_type=msg.Tracking)
-    intake = LiveIntake(task, agents, graph.agents, deserialise)
-    nodes = {
-        i: AgentNode(agent, intake, i == settings.id, bool(settings.recording))
-        for i, agent in agents.items()
-    }
-    first = nodes[settings.id]
-    declare(first, [replace(p, default=getattr(settings, p.name)) for p in PARAMETERS])
+        share_recording(task, settings.recording, agents)
+    return [AgentNode(agent, agent is agents[0], bool(settings.recording)) for agent in agents]
+
+
+def make_nodes() -> list[AgentNode]:
+    """The agents that the parameters ask for. They subscribe last, when all is ready."""
+    settings, task = _read_settings()
+    nodes = host_agents(task, settings)
+    declare(nodes[0], [replace(p, default=getattr(settings, p.name)) for p in PARAMETERS])
     if not settings.recording:
-        first.follow_ticks(nodes)
-    return list(nodes.values())
-
-
-def _keeping(name: str) -> list[str]:
-    """Arguments without which a launch file's name would go to every node of the process."""
-    return ["--ros-args", "-r", f"__node:={name}"]
+        Feed(nodes, settings.states_topic, nodes[0].get_logger().warning)
+    return nodes
 
 
 def _read_settings() -> tuple[SimpleNamespace, Task]:

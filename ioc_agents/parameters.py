@@ -1,10 +1,11 @@
 """The agent node's parameters."""
 
+from arm_core import topics
 from arm_core.ros.parameters import Parameter
 from ioc_agents.graph import MAX_AGENTS, SHAPES
 
 PROTOCOL_NAMES = ("gossip", "standby", "projection", "least_squares")
-MEMORY = 50
+MEMORY, MOST_MEMORY = 50, 1000
 
 PARAMETERS = (
     Parameter("task", "", "Path of the task file. Any weights in it are discarded."),
@@ -18,12 +19,23 @@ PARAMETERS = (
         "recording",
         "",
         "A bag or CSV file, or a pattern like demo*.csv, to share out among the hosted agents "
-        "in place of the `tracking` topic.",
+        "in place of a live topic.",
     ),
     Parameter(
         "memory",
         MEMORY,
         "How many live demonstrations each agent keeps: the newest. The same on all agents.",
-        (1, 1000),
+        (1, MOST_MEMORY),
+    ),
+    Parameter(
+        "states_topic",
+        topics.JOINT_STATES,
+        "Where to listen if the task has no `cost`. With one, agents listen on `tracking`.",
+    ),
+    Parameter(
+        "group",
+        0,
+        "Which group of people's demonstrations to learn; 0 takes the first that is repeated.",
+        (0, 1000),
     ),
 )

@@ -13,6 +13,7 @@ from ioc_agents.segments import make_segments
 
 CONTENT, WEIGHTS = ioc.TASK, ioc.WEIGHTS
 TASK = make_task(CONTENT)
+PEOPLE = make_task({"robot": "two_link"})
 
 
 @cache
@@ -38,6 +39,22 @@ def short_segments(count):
     """Three steps each, which is too few for one segment to tell the weights."""
     wholes = segments(-(-count // 5))
     return [whole.piece(first, first + 3) for whole in wholes for first in range(0, 50, 10)][:count]
+
+
+def guided(count, fumbled=(), rate=100, seed=0):
+    """One recording of `count` arcs to about one goal, each with its way back, between rests."""
+    random, phase = np.random.default_rng(seed), np.linspace(0, 1, 2 * rate)[:, None]
+    share, here, parts = phase**3 * (10 - 15 * phase + 6 * phase**2), np.array([-0.9, 0.5]), []
+    for number in range(count):
+        arc = np.array([0.15, 0.55]) * (-1 if number in fumbled else 1) + random.normal(0, 0.02, 2)
+        for there, bulge in (([0.1, 0.9], arc), ([-0.9, 0.5], 0)):
+            there = there + random.normal(0, 0.03, 2)
+            rows = here + share * (there - here) + np.sin(np.pi * share) * bulge
+            parts += [np.tile(here, (rate, 1)), rows]
+            here = there
+    position = np.vstack([*parts, np.tile(here, (rate, 1))])
+    position += random.normal(0, 1e-4, position.shape)
+    return Motion(100 + np.arange(len(position)) / rate, position)
 
 
 def worst_error(estimates, weights):

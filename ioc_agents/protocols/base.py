@@ -64,6 +64,10 @@ class Protocol(ABC, Generic[Data, Answer]):
     def add(self, key: int, demonstration: Data, live: bool) -> None:
         """Take on one demonstration. A live one is forgotten after `memory` newer ones."""
 
+    def remove(self, key: int) -> None:
+        """Take back one of the agent's own demonstrations, where the protocol can."""
+        raise NotImplementedError
+
     @abstractmethod
     def receive(self, sender: int, content: Content) -> Drop | None:
         """Take in a neighbour's finite numbers, or say why not."""

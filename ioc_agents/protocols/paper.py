@@ -5,6 +5,7 @@ With the first weight fixed to 1 they read A_i·x = b_i, where x is the other we
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import ClassVar
 
@@ -102,7 +103,8 @@ class LinearProtocol(SegmentProtocol):
         undetermined = np.append(False, np.abs(probe) > EXACT)
         exact = self._hops_to_misfit >= self._far
         weights = np.append(1.0, solution)
-        return judge_equations(self.task.cost.names, weights, undetermined, exact, self.settled)
+        found = judge_equations(self.task.cost.names, weights, undetermined, exact, self.settled)
+        return replace(found, settled=self.settled)
 
     @property
     def settled(self) -> bool:

@@ -91,7 +91,7 @@ def test_agents_that_have_not_converged_blame_the_protocol_and_not_the_cost(prot
     network = Network(TASK, short_segments(3), RING, protocol)
     network.step()
     for estimate in network.estimates():
-        assert estimate.status == "unidentifiable"
+        assert (estimate.status, estimate.settled) == ("unidentifiable", False)
         assert estimate.reason.startswith("The agents have not converged")
 
 
