@@ -92,24 +92,13 @@ def _over_rows(algorithm: str, arm: Arm, *arguments: Array) -> Array:
 _SHIFT = 1e-6
 
 
-def acceleration_curvature(
-    arm: Arm, q: Array, v: Array, u: Array, multipliers: Array, stride: int = 1
-) -> Array:
+def acceleration_curvature(arm: Arm, q: Array, v: Array, u: Array, multipliers: Array) -> Array:
     """The Hessian (N, 3n, 3n) of multipliersᵀ·a(q, v, u), to about six digits.
 
     Differentiating ID(q, v, a(q, v, u)) = u twice gives −Jᵀ·∂²(νᵀID)·J, where ν = M⁻¹·multipliers
     and J = ∂(q, v, a)/∂(q, v, u). That takes n differences in q, not 3n: ID is linear in a, and
     quadratic in v with the Christoffel symbols of M as coefficients.
-
-    Args:
-        stride: For points along one motion: compute every so many, and interpolate between them.
     """
-    if stride > 1 and len(q) > 1:
-        knots = np.unique([*range(0, len(q), stride), len(q) - 1])
-        sampled = acceleration_curvature(arm, q[knots], v[knots], u[knots], multipliers[knots])
-        place = np.interp(np.arange(len(q)), knots, np.arange(len(knots)))
-        before = np.minimum(place.astype(int), len(knots) - 2)
-        return sampled[before] + (place - before)[:, None, None] * np.diff(sampled, axis=0)[before]
     n = arm.dof
     a, jacobians = linearise(arm, q, v, u)
     nu = (jacobians[:, :, 2 * n :] @ multipliers[:, :, None])[..., 0]

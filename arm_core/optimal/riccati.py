@@ -58,7 +58,7 @@ def extremals(
     slopes[-1, :, states : 2 * states] = np.eye(states)
     slopes[-1, :, -1] = final
     slopes[:-1, :, 2 * states :] = pushed[:, :states] - gains.swapaxes(1, 2) @ pushed[:, states:]
-    _propagate(closed.swapaxes(1, 2)[::-1], slopes[::-1])
+    propagate(closed.swapaxes(1, 2)[::-1], slopes[::-1])
     pulls = control.swapaxes(1, 2) @ slopes[1:]
     pulls[:, :, 2 * states :] += pushed[:, states:]
 
@@ -68,7 +68,7 @@ def extremals(
     np.matmul(control, u, out=x[1:])
     x[0, :, :states] = np.eye(states)
     x[1:, :, carried] += defects
-    _propagate(closed, x)
+    propagate(closed, x)
     u -= gains @ x[:-1]
     return Extremals(rows, curvatures[1:], slopes[1:])
 
@@ -105,7 +105,7 @@ def sweep(jacobian: Array, hessian: Array, final: Array) -> tuple[Array, Array, 
     return curvatures, gains, totals
 
 
-def _propagate(transitions: Array, values: Array) -> None:
+def propagate(transitions: Array, values: Array) -> None:
     """values[k + 1] += transitions[k] @ values[k], for each k in turn."""
     for transition, now, following in zip(transitions, values[:-1], values[1:], strict=True):
         following += transition.dot(now)

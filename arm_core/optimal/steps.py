@@ -7,7 +7,7 @@ that the estimator fits.
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -77,7 +77,7 @@ def motion_cost(task: Task, motion: Motion) -> float:
     """The task's cost, integrated over a motion with velocities and held torques."""
     assert motion.velocity is not None and motion.effort is not None
     horizon = Horizon(task, motion.reference or task.reference, motion.time[:-1], motion.step)
-    stages = horizon.stages(np.hstack([motion.position, motion.velocity, motion.effort])[:-1])
+    stages = horizon.advance(np.hstack([motion.position, motion.velocity, motion.effort])[:-1])[1]
     squares = np.tensordot(horizon.quadrature, horizon.residuals(stages) ** 2, 1).sum(axis=0)
     per_second = squares @ horizon.membership @ task.cost.weights / horizon.quadrature.sum()
     return float(per_second * motion.step)
@@ -137,14 +137,15 @@ class Horizon:
         stages = np.concatenate([[state[..., -1] for state in states], torques], axis=2)
         return Steps(self, stages, chains, end[..., -1], end[..., :-1])
 
-    def stages(self, z: Array) -> Array:
-        """The [q, v, u] at which the integrator samples each step, (S, N, 3n)."""
+    def advance(self, z: Array) -> tuple[Array, Array]:
+        """The next states (N, 2n), and the [q, v, u] at each stage (S, N, 3n). No derivatives."""
         n = self.task.arm.dof
 
         def accelerate(state: Array, torque: Array) -> Array:
             return batch.accelerations(self.task.arm, state[:, :n], state[:, n:], torque)
 
-        return np.concatenate(self._integrate(accelerate, z[:, : 2 * n], z[:, 2 * n :])[1:], axis=2)
+        following, *stages = self._integrate(accelerate, z[:, : 2 * n], z[:, 2 * n :])
+        return following, np.concatenate(stages, axis=2)
 
     def _integrate(
         self, accelerate: Callable[[Array, Array], Array], state: Array, torque: Array
@@ -166,7 +167,7 @@ class Horizon:
 
     def points(self, stages: Array) -> Points:
         """What features see at the stages (S, N, 3n), stage after stage."""
-        q, v, u = np.split(stages.reshape(-1, stages.shape[-1]), 3, axis=1)
+        q, v, u = stages.reshape(-1, 3, stages.shape[-1] // 3).swapaxes(0, 1)
         return Points(q, v, u, *self.targets)
 
     def residuals(self, stages: Array) -> Array:
@@ -174,6 +175,40 @@ class Horizon:
         points = self.points(stages)
         parts = [term.feature.residual(points) for term in self.task.cost.terms]
         return np.hstack(parts).reshape(*stages.shape[:2], -1)
+
+
+class Knots:
+    """Those of `length` steps at which to compute something smooth that is costly.
+
+    They are `stride` steps apart, and closer at the start, where fast transients die out.
+
+    Attributes:
+        rows: Their indices, the first and the last among them.
+    """
+
+    def __init__(self, length: int, stride: int) -> None:
+        from scipy.sparse import csr_array
+
+        rows = [0]
+        while rows[-1] < length - 1:
+            rows.append(min(rows[-1] + max(min(rows[-1] // 4, stride), 1), length - 1))
+        self.rows = np.array(rows)
+        # Each step lies on the cubic through the four nearest knots.
+        steps, order = np.arange(length), min(4, len(rows))
+        first = np.clip(np.searchsorted(rows, steps) - 2, 0, len(rows) - order)
+        near = first[:, None] + np.arange(order)
+        at, same = self.rows[near], np.eye(order, dtype=bool)
+        ratios = (steps[:, None] - at)[:, None] / (at[:, :, None] - at[:, None] + same)
+        shares = np.where(same, 1.0, ratios).prod(axis=2)
+        self._matrix = csr_array((shares.ravel(), near.ravel(), order * np.arange(length + 1)))
+
+    def spread(self, values: Array) -> Array:
+        """Values at the knots, (knots, ...), as values at every step."""
+        spread: Array = self._matrix @ values.reshape(len(values), -1)
+        return spread.reshape(-1, *values.shape[1:])
+
+
+knots = lru_cache(maxsize=32)(Knots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,9 +237,16 @@ class Steps:
     def residual_jacobians(self) -> Array:
         """∂residuals/∂z, (S, N, components, 3n)."""
         points = self.horizon.points(self.stages)
-        chains = self.chains.reshape(-1, *self.chains.shape[2:])
-        parts = [term.feature.jacobian(points) @ chains for term in self.horizon.task.cost.terms]
-        return np.concatenate(parts, axis=1).reshape(*self.residuals.shape, -1)
+        count, length, width = self.stages.shape
+        # A step's stages lie side by side in memory, which makes `hessian` one product a step.
+        jacobians = np.empty((length, count, len(self.horizon.membership), width)).swapaxes(0, 1)
+        first = 0
+        for term in self.horizon.task.cost.terms:
+            own = term.feature.jacobian(points)
+            own = own.reshape(count, length, -1, width) if own.ndim == 3 else own
+            np.matmul(own, self.chains, out=jacobians[:, :, first : first + own.shape[-2]])
+            first += own.shape[-2]
+        return jacobians
 
     @property
     def features(self) -> Array:
@@ -226,8 +268,9 @@ class Steps:
     def hessian(self, weights: Array) -> Array:
         """The Gauss-Newton Hessian of each step's cost, (N, 3n, 3n)."""
         scale = 2 * np.outer(self.horizon.quadrature, self.horizon.membership @ weights)
-        jacobians = self.residual_jacobians
-        return (jacobians.swapaxes(2, 3) @ (scale[:, None, :, None] * jacobians)).sum(axis=0)
+        jacobians = self.residual_jacobians.swapaxes(0, 1)
+        jacobians = jacobians.reshape(len(jacobians), scale.size, -1)
+        return jacobians.swapaxes(1, 2) @ (scale.reshape(-1, 1) * jacobians)
 
     def curvature(self, weights: Array, costates: Array, stride: int = 1) -> Array:
         """What `hessian` lacks of the Hessian of the Hamiltonian wᵀφ + λᵀf, (N, 3n, 3n).
@@ -253,7 +296,10 @@ class Steps:
         if task.integrator == "semi_implicit_euler":
             multipliers = multipliers + h * h * costates[:, :n]
         q, v, u = points.position, points.velocity, points.torque
-        total = acceleration_curvature(task.arm, q, v, u, multipliers, stride)
+        few = knots(len(q), stride) if stride > 1 else None
+        sampled = (x[few.rows] if few else x for x in (q, v, u, multipliers))
+        total = acceleration_curvature(task.arm, *sampled)
+        total = few.spread(total) if few else total
         for term in task.cost.terms:
             own, pulls = np.hsplit(pulls, [len(term.feature.components)])
             total += term.feature.curvature(points, own)
