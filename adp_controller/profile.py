@@ -1,7 +1,7 @@
-"""A profile: what the controller must know about a driver."""
+"""A profile: what the controller must know about a driver, and what that makes of a task."""
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,14 @@ from arm_core import inputs, topics
 from arm_core.arrays import Array
 from arm_core.errors import InputError, UnknownNameError
 from arm_core.inputs import within
+from arm_core.model.arm import Arm
+from arm_core.model.rotors import known_rotor_inertia
+from arm_core.model.task import FROM_TOPIC, Task
 from arm_core.ros import install
+from arm_core.task_file import make_task
 
 EFFORTS = ("torque", "torque_without_gravity", "current", "none")
+POSITION_MARGIN = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,90 @@ class Profile:
     commands_topic: str = topics.COMMANDS
     use_sim_time: bool = False
     handover: tuple[str, ...] = ()
+    joint_order_checked: bool = False
+    prefix: str | None = None
+
+    def for_arm(self, arm: Arm) -> "Profile":
+        """The profile with the arm's names for its joints, of which only `prefix` may differ."""
+        names, prefixes = self.joints, [""]
+        if self.prefix is not None:
+            names = tuple(joint.removeprefix(self.prefix) for joint in names)
+            prefixes = [joint.removesuffix(names[0]) for joint in arm.joints]
+        for prefix in prefixes:
+            if set(joints := tuple(prefix + name for name in names)) == set(arm.joints):
+                return replace(self, joints=joints, prefix=None)
+        raise InputError(
+            f"the profile commands joints {', '.join(self.joints)}, but the task moves "
+            f"{', '.join(arm.joints)}; list the same `joints` in both, and in the profile "
+            "in the order of the driver's effort controller"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """The tighter of the URDF's and the profile's, in the arm's order, and the seconds per tick.
+
+    `margin` is the distance that the arm keeps from its position limits.
+    """
+
+    period: float
+    torque: Array
+    torque_rate: Array
+    velocity: Array
+    tracking_error: Array
+    margin: Array
+
+    @classmethod
+    def of(cls, arm: Arm, profile: Profile) -> "Limits":
+        """Combine the two, which must speak of the same joints."""
+        profile = profile.for_arm(arm)
+        order = [profile.joints.index(joint) for joint in arm.joints]
+        return cls(
+            1 / profile.rate,
+            np.minimum(arm.torque_limit, profile.torque_limit[order]),
+            profile.torque_rate_limit[order],
+            np.minimum(arm.velocity_limit, profile.velocity_limit[order]),
+            profile.tracking_error_limit[order],
+            np.minimum(POSITION_MARGIN, 0.05 * (arm.upper_limit - arm.lower_limit)),
+        )
+
+    def require_finite(self, arm: Arm) -> None:
+        """Hardware is never driven without a torque and a speed limit on every joint."""
+        for key, limit in (("torque_limit", self.torque), ("velocity_limit", self.velocity)):
+            if np.isinf(limit).any():
+                raise InputError(
+                    f"the URDF gives joint '{arm.joints[limit.argmax()]}' no "
+                    f"{key.replace('_', ' ')}; add `{key}` to the profile"
+                )
+
+
+def hardware_task(task: Task, profile: Profile, simulated: bool = False) -> Task:
+    """The task with a known arm's rotor inertias, if it has none; refused if it lacks a limit.
+
+    Args:
+        simulated: Whether the driver is a simulator, which may or may not model the motors.
+    """
+    Limits.of(task.arm, profile).require_finite(task.arm)
+    if "rotor_inertia" not in task.entries:
+        known = known_rotor_inertia(task.arm)
+        if np.isnan(known).any():
+            raise InputError(
+                f"'rotor_inertia' is missing, and joint '{task.arm.joints[known.argmax()]}' is no "
+                "part of a known arm; without it a geared joint cannot be braked. For each joint, "
+                "give the rotor's inertia from the motor's data sheet times the gear ratio "
+                "squared, in kg·m² (0 for a direct drive), or take the task that `arm-learning "
+                "identify` writes. The true value may be from half to three times the one given"
+            )
+        if known.any() and simulated:
+            raise InputError(
+                "'rotor_inertia' is missing, and a simulator may lack the real arm's motors. Give "
+                f"the simulator's armature, or 0 if it has none; the real arm has {known.tolist()}"
+            )
+        if known.any():
+            urdf = task.arm.urdf if task.entries["robot"] == FROM_TOPIC else None
+            task = make_task({**task.describe(), "rotor_inertia": known.tolist()}, urdf=urdf)
+    task.arm.require_inertia()
+    return task
 
 
 def simulator_profile(joints: tuple[str, ...], rate: float) -> Profile:
@@ -100,4 +189,6 @@ _READERS = {
     "commands_topic": _topic,
     "use_sim_time": inputs.flag,
     "handover": _words,
+    "prefix": str,
+    "joint_order_checked": inputs.flag,
 }

@@ -18,11 +18,11 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 
 from adp_controller.nodes.controller import PRIORITY
-from adp_controller.nodes.driver_link import go_realtime
 from adp_controller.wire import CommandCodec
 from arm_core import topics
 from arm_core.model.arm import Arm
 from arm_core.ros import qos
+from arm_core.ros.process import go_realtime
 from arm_sim.plant import Plant
 from benchmarks.common import print_table
 

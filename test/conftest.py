@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from stalls import MachineStalledError, StallWatcher
+from stalls import StallWatcher, blame_fault
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
@@ -20,15 +20,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
-
-
-@pytest.fixture(scope="session", autouse=True)
-def policy_cache(tmp_path_factory):
-    """Tests share trained policies with each other, and never with the user."""
-    own = tmp_path_factory.getbasetemp()
-    shared = own.parent if WORKER else own
-    kept = os.environ.get("TEST_CACHE")  # saves the training when tests are run again and again
-    os.environ["XDG_CACHE_HOME"] = kept or str(shared / "cache")
 
 
 @pytest.fixture(scope="session")
@@ -64,8 +55,8 @@ def pytest_runtest_call(item):
     """Tell a real-time test that failed from one whose machine did not keep time."""
     try:
         return (yield)
-    except AssertionError as error:
-        watcher = getattr(item, "funcargs", {}).get("stalls")
-        if watcher and (seen := watcher.seen()):
-            raise MachineStalledError(f"a core stood still for {seen} ms") from error
+    except AssertionError:
+        fixtures = getattr(item, "funcargs", {})
+        if "stalls" in fixtures and "probe" in fixtures:
+            blame_fault(fixtures["stalls"].seen(), fixtures["probe"].unexpected.values())
         raise

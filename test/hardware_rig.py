@@ -32,6 +32,7 @@ PANDA = {
     "start": [0.1, -0.4, 0.1, -1.9, 0.1, 1.7, 0.7],
     "sinusoid": {"offset": [0, -0.5, 0, -2, 0, 1.6, 0.8], "amplitude": 0.15, "frequency": 1.5},
     "profile": {},
+    "physics": {"rotor_inertia": [0.074] * 3 + [0.195] * 4},
 }
 SLEW = 1000
 REAL_TIME = [
@@ -77,6 +78,7 @@ class Rig:
             "rate": rate,
             "namespace": probe.namespace,
             "log": str(self.log),
+            "physics": {**arm.get("physics", {}), **driver.pop("physics", {})},
         }
         (folder / "driver.json").write_text(json.dumps({**settings, **driver}))
         self.driver = probe.start(sys.executable, DRIVER, folder / "driver.json")
@@ -126,6 +128,15 @@ class Rig:
         from std_srvs.srv import Trigger
 
         return self.probe.call(Trigger, f"adp_controller/{name}").success
+
+    def interrupt(self):
+        """Ctrl-C, and then the word that the arm is supported. Return the exit status."""
+        from std_srvs.srv import Trigger
+
+        self.command.send_signal(signal.SIGINT)
+        self.probe.until_reported("until it is supported", "guard")
+        assert self.probe.call(Trigger, "guard/release").success
+        return self.command.wait(40)
 
     def finish(self):
         """End the driver, check every command that it got, and load its log."""

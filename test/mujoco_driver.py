@@ -2,7 +2,9 @@
 
 Commands have no names, and the last one is held for ever. States are best effort, shuffled, and
 have extra joints. Masses and friction differ from the URDF's. Brakes hold the arm until the first
-command. Usage: `python mujoco_driver.py SETTINGS.json`; faults are set by JSON on `driver/faults`,
+command, and while the fault `inactive` lasts, as a position controller would.
+
+Usage: `python mujoco_driver.py SETTINGS.json`; faults are set by JSON on `driver/faults`,
 and what happened is saved to the settings' `log` at exit.
 """
 
@@ -32,7 +34,17 @@ EXTRA_JOINTS = ["finger", "wheel"]
 class MujocoArm:
     """The physics. Vectors are in the order of `joints`."""
 
-    def __init__(self, urdf, joints, start, step, mass_scale=1.1, friction=0.2, adds_gravity=False):
+    def __init__(
+        self,
+        urdf,
+        joints,
+        start,
+        step,
+        mass_scale=1.1,
+        friction=0.2,
+        adds_gravity=False,
+        rotor_inertia=0.0,
+    ):
         root = ET.fromstring(urdf)
         for link in root.findall("link"):
             link[:] = link.findall("inertial")
@@ -44,7 +56,7 @@ class MujocoArm:
         ET.SubElement(ET.SubElement(root, "mujoco"), "compiler", balanceinertia="true")
         self.model = mujoco.MjModel.from_xml_string(ET.tostring(root, encoding="unicode"))
         self.model.body_mass[:] *= mass_scale
-        self.model.body_inertia[:] *= mass_scale
+        self.model.body_inertia[:] *= np.reshape(mass_scale, (-1, 1))
         self.model.dof_frictionloss[:] += friction
         self.model.dof_damping[:] += friction / 2
         self.model.opt.timestep = step
@@ -52,8 +64,9 @@ class MujocoArm:
         if adds_gravity:
             self.model.opt.gravity[:] = 0
         self.data = mujoco.MjData(self.model)
-        mujoco.mj_setConst(self.model, self.data)
         self.index = np.array([self.model.joint(name).dofadr[0] for name in joints])
+        self.model.dof_armature[self.index] = rotor_inertia
+        mujoco.mj_setConst(self.model, self.data)
         self.data.qpos[self.index] = start
 
     @property
@@ -92,8 +105,9 @@ class Driver:
         self.states, self.commands, self.fault_times, self.wrong_lengths = [], [], [], 0
 
         self.node = node = rclpy.create_node("mujoco_driver", namespace=settings["namespace"])
-        node.declare_parameter("joints", self.joints)
-        node.declare_parameter("interface_name", settings.get("interface", "effort"))
+        if settings.get("tells_joints", True):
+            node.declare_parameter("joints", self.joints)
+            node.declare_parameter("interface_name", settings.get("interface", "effort"))
         self.publisher = node.create_publisher(JointState, "joint_states", qos_profile_sensor_data)
         self.clock = settings.get("sim_time") and node.create_publisher(Clock, "/clock", 1)
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -107,8 +121,8 @@ class Driver:
         if len(message.data) != len(self.joints):
             self.wrong_lengths += 1
             return
-        self.torque = np.array(message.data)
-        self.commands.append([time.monotonic(), *self.torque])
+        self.commands.append([time.monotonic(), *message.data])
+        self.torque = None if self.faults.get("inactive") else np.array(message.data)
 
     def set_faults(self, message):
         self.faults = json.loads(message.data)

@@ -1,6 +1,7 @@
 """A probe node and child processes, for tests on real DDS."""
 
 import contextlib
+import ctypes
 import os
 import secrets
 import signal
@@ -10,6 +11,7 @@ import time
 from pathlib import Path
 
 COMMAND = [sys.executable, "-m", "arm_learning"]
+LIBC, PR_SET_PDEATHSIG = ctypes.CDLL(None), 1
 
 
 def descendants(pid):
@@ -44,10 +46,13 @@ class Probe:
         self.executor = SingleThreadedExecutor(context=self.context)
         self.executor.add_node(self.node)
         self.processes, self.status, self.reports = [], {}, []
+        self.unexpected = {}  # by node: its message and when that first came, unless it was awaited
         self.node.create_subscription(DiagnosticArray, "diagnostics", self._on_diagnostics, 50)
 
     def _on_diagnostics(self, array):
         for status in array.status:
+            if status.message != self.message(status.name):
+                self.unexpected[status.name] = (status.message, time.monotonic())
             values = {pair.key: pair.value for pair in status.values}
             self.status[status.name] = {"message": status.message, "level": status.level, **values}
             self.reports.append(f"{status.name}: {status.message}")
@@ -65,6 +70,7 @@ class Probe:
                 stderr=file,
                 cwd=self.folder,
                 start_new_session=True,
+                preexec_fn=lambda: LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
                 **{"stdin": subprocess.DEVNULL, **options},
             )
         process.output = log.read_text
@@ -92,6 +98,7 @@ class Probe:
 
     def until_reported(self, text, node="adp_controller", timeout=60):
         self.until(lambda: text in self.message(node), timeout)
+        self.unexpected.pop(node, None)
 
     def observe(self, seconds):
         """Let the system run for a while, to see what it does."""

@@ -1,6 +1,7 @@
 """Noticing when a core stands still, as those of a virtual machine do when its host is busy.
 
-The controller rightly stops an arm whose states pause, so such a run tests nothing else. The
+The controller rightly stops an arm whose states pause, so such a run tests nothing else. A test is
+run again only if a stall explains its failure; any other failure may be a race, and stands. The
 watcher outranks the driver and the package's nodes, which therefore cannot cause what it reports.
 """
 
@@ -15,10 +16,44 @@ import time
 STALL = 0.015
 NAP = 0.002
 PRIORITY = 90
+# The faults that a stall can cause, and the seconds within which they are then reported.
+TIMING_FAULTS = (
+    "no state has arrived",
+    "stamps jumped ahead",
+    "states arrive too slowly",
+    "controller stalled",
+    "controller froze",
+    "guard is gone",
+)
+REPORT_DELAY = 0.6
 
 
 class MachineStalledError(Exception):
-    """A real-time test failed while the machine did not run in real time."""
+    """A real-time test failed because the machine did not run in real time."""
+
+
+def stalled(stalls, start, end):
+    """The longest part of one of the (start, end) `stalls` that lies between these times."""
+    return max([0.0, *(min(end, last) - max(start, first) for first, last in stalls)])
+
+
+def blame_fault(stalls, unexpected):
+    """Raise if a timing fault that still stands, and was not expected, followed on a stall.
+
+    Args:
+        unexpected: The nodes' present messages that no test waited for, and when each first came.
+    """
+    for message, since in unexpected:
+        length = stalled(stalls, since - REPORT_DELAY, since)
+        if length >= STALL and any(fault in message for fault in TIMING_FAULTS):
+            raise MachineStalledError(f"'{message}' followed a stall of {1000 * length:.0f} ms")
+
+
+def assert_in_time(stalls, start, end, limit):
+    """A deadline, which is excused only by a stall within it that is as long as the excess."""
+    if 0 <= end - start - limit < (length := stalled(stalls, start, end)):
+        raise MachineStalledError(f"a deadline was missed in a stall of {1000 * length:.0f} ms")
+    assert end - start < limit
 
 
 class StallWatcher:
@@ -32,8 +67,8 @@ class StallWatcher:
             )
 
     def seen(self):
-        """The length of each stall so far, in milliseconds."""
-        return list(map(int, self._log.read_text().split()))
+        """The start and end of each stall so far, on the monotonic clock."""
+        return [tuple(map(float, line.split())) for line in self._log.read_text().splitlines()]
 
     def close(self):
         self._process.communicate()
@@ -48,7 +83,7 @@ def watch(core):
         time.sleep(NAP)
         gap, last = (now := time.monotonic()) - last, now
         if gap > STALL:
-            os.write(1, b"%d\n" % (1000 * gap))
+            os.write(1, b"%f %f\n" % (now - gap, now))
 
 
 if __name__ == "__main__":

@@ -1,40 +1,61 @@
 """The guard: a separate process that holds the arm when the controller no longer does."""
 
-import logging
 import math
-import subprocess
+import secrets
 import time
+from typing import Any
 
 import numpy as np
 from arm_learning.msg import GuardStatus, Heartbeat
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from std_msgs.msg import Float64MultiArray
+from std_srvs.srv import Trigger
 
-from adp_controller.nodes import diagnostics
-from adp_controller.nodes.driver_link import DriverLink, go_realtime
+from adp_controller.nodes.driver import GUARD, DriverLink
+from adp_controller.nodes.telemetry import ERROR, OK, REPORT_PERIOD, Diagnostics
 from adp_controller.parameters import GUARD_PARAMETERS
-from adp_controller.profile import load_profile
+from adp_controller.profile import Profile, hardware_task, load_profile
+from adp_controller.safety.handover import AWAITING_SUPPORT, Handover
 from adp_controller.safety.supervisor import Supervisor
-from adp_controller.safety.watch import BEAT, STATUS_PERIOD, Watch
+from adp_controller.safety.watch import BEAT, GUARD_TIMEOUT, STATUS_PERIOD, Lease, Watch
 from arm_core import topics
+from arm_core.arrays import Array
+from arm_core.inputs import within
 from arm_core.ros import qos
 from arm_core.ros.node import Stoppable, declare, node_task, run
+from arm_core.ros.process import go_realtime
 
 PRIORITY = 47  # below the controller, whose answer to each state must not wait for ours
-# Seconds from a signal until it exits whatever happens, and the part of them for the handover.
-EXIT_TIME, HANDOVER_TIME = 12.0, 5.0
-UNHELD = "guard: no handover took place, so the arm has only a constant torque now, and may sink"
+# Seconds from a signal until it exits and leaves the arm to a controller that goes on holding it.
+EXIT_TIME = 12.0
+
+
+def serve_handover(node: Node, supervisor: Supervisor, profile: Profile) -> Handover:
+    """A node's `Handover`, with the service `~/release` by which the user ends its wait."""
+
+    def on_release(_: Any, response: Any) -> Any:
+        response.success = handover.release()
+        response.message = "letting go" if response.success else "it is not waiting to exit"
+        return response
+
+    service = f"{node.get_fully_qualified_name()}/release"
+    handover = Handover(supervisor, profile.handover, node.get_namespace(), service)
+    node.create_service(Trigger, service, on_release)
+    return handover
 
 
 class GuardNode(Node, Stoppable):
     """Silent until a controller that was commanding falls silent. It is the last to exit."""
 
     def __init__(self) -> None:
-        super().__init__("guard")
+        super().__init__(GUARD)
         settings = declare(self, GUARD_PARAMETERS)
-        self._profile = profile = load_profile(settings.profile)
-        self._supervisor = Supervisor(node_task(self, settings.task).arm, profile)
+        profile, task = load_profile(settings.profile), node_task(self, settings.task)
+        with within(settings.task):
+            task = hardware_task(task, profile, self.get_parameter("use_sim_time").value)
+        profile = profile.for_arm(task.arm)
+        self._supervisor = Supervisor(task.arm, profile)
         self._link = DriverLink(self, self._supervisor, profile)
         self._link.listen()
         self._watch = Watch()
@@ -42,9 +63,9 @@ class GuardNode(Node, Stoppable):
         self._heard = False
         self._last_command = b""
         self._deadline = math.inf
-        self._handover: subprocess.Popen[bytes] | None = None
+        self._handover = serve_handover(self, self._supervisor, profile)
 
-        self._diagnostics = diagnostics.Diagnostics(self)
+        self._diagnostics = Diagnostics(self)
         self._status = self.create_publisher(GuardStatus, topics.GUARD, qos.COMMANDS)
         self.create_subscription(Heartbeat, topics.HEARTBEAT, self._on_heartbeat, qos.STATES)
         self.create_subscription(
@@ -53,11 +74,14 @@ class GuardNode(Node, Stoppable):
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(BEAT, self._on_beat, clock=steady)
         self.create_timer(STATUS_PERIOD, self._publish_status, clock=steady)
-        self.create_timer(diagnostics.PERIOD, self._report, clock=steady)
+        self.create_timer(REPORT_PERIOD, self._report, clock=steady)
         self._realtime = go_realtime(PRIORITY)
 
     def on_stop_request(self) -> None:
         self._deadline = time.monotonic() + EXIT_TIME
+
+    def on_interrupt(self) -> None:
+        self._handover.interrupt(time.monotonic())
 
     def _on_command(self, raw: bytes) -> None:
         self._last_command = raw
@@ -83,26 +107,16 @@ class GuardNode(Node, Stoppable):
         self._link.wait()
         if self._deadline < math.inf and self._finished():
             self._link.park()
-            if self._supervisor.stop and not (self._handover and self._handover.returncode == 0):
-                logging.getLogger(__name__).warning(UNHELD)
             self.exit_status = 0
 
-    def _held_command(self) -> np.ndarray:
+    def _held_command(self) -> Array:
         command = self._link.codec.decode(self._last_command) if self._last_command else None
         return self._link.sent if command is None else command
 
     def _finished(self) -> bool:
-        """After a signal: bring the arm to rest, and then hand it over if the profile says how."""
-        stop, left = self._supervisor.stop, self._deadline - time.monotonic()
-        if not self._watch.armed or left < 0:
-            return True
-        if stop is None or not (stop.at_rest or left < HANDOVER_TIME):
-            return False
-        if not self._profile.handover:
-            return True
-        if self._handover is None:
-            self._handover = subprocess.Popen(["chrt", "--other", "0", *self._profile.handover])
-        return self._handover.poll() is not None
+        if self._supervisor.commanding:
+            return self._handover.done(time.monotonic())
+        return not self._watch.armed or time.monotonic() > self._deadline
 
     def _publish_status(self) -> None:
         status = GuardStatus(taken_from=self._watch.taken_from, stalls=self._heartbeat.stalls)
@@ -112,11 +126,65 @@ class GuardNode(Node, Stoppable):
 
     def _report(self) -> None:
         values = {"realtime_priority": self._realtime}
-        if self._supervisor.commanding:
-            message = f"holding the arm: {self._supervisor.fault}"
-            self._diagnostics.report(diagnostics.ERROR, message, values)
+        if self._handover.waiting:
+            self._diagnostics.report(ERROR, AWAITING_SUPPORT, values)
+        elif self._supervisor.commanding:
+            self._diagnostics.report(ERROR, f"holding the arm: {self._supervisor.fault}", values)
         else:
-            self._diagnostics.report(diagnostics.OK, "watching", values)
+            self._diagnostics.report(OK, "watching", values)
+
+
+class GuardLink:
+    """The controller's end: heartbeats, and silence once the guard has taken the arm."""
+
+    def __init__(self, node: Node, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._lease = Lease()
+        self._heartbeat = Heartbeat()
+        self._status = GuardStatus()
+        self._publisher = node.create_publisher(Heartbeat, topics.HEARTBEAT, qos.STATES)
+        node.create_subscription(GuardStatus, topics.GUARD, self._on_status, qos.STATES)
+
+    @property
+    def ready(self) -> bool:
+        """Whether a guard stands by."""
+        return self._lease.guard_silence < GUARD_TIMEOUT
+
+    @property
+    def present(self) -> bool:
+        """Whether a guard would take the arm, though it may have been asked to exit."""
+        return self._lease.guard_absence < GUARD_TIMEOUT
+
+    @property
+    def held_command(self) -> Array | None:
+        """The command with which the guard holds the arm, if it does."""
+        return np.array(self._status.command) if self._status.taken_from else None
+
+    def may_send(self, wall_time: float) -> bool:
+        """False while a command of ours might fight one of the guard's."""
+        return not self._supervisor.commanding or self._lease.holds(wall_time)
+
+    def begin(self) -> None:
+        """Claim the arm for a new activation."""
+        self._heartbeat.activation = 1 + secrets.randbits(62)
+        self.beat()
+
+    def beat(self) -> None:
+        """Call this every `BEAT`."""
+        supervisor, heartbeat = self._supervisor, self._heartbeat
+        self._lease.renew(time.monotonic())
+        if supervisor.law is not None and not self.ready:
+            supervisor.hold("the guard is gone")
+        heartbeat.commanding, heartbeat.fault = supervisor.commanding, supervisor.fault
+        heartbeat.disturbance = supervisor.disturbance.tolist()
+        heartbeat.stalls = self._lease.stalls
+        self._publisher.publish(heartbeat)
+
+    def _on_status(self, status: GuardStatus) -> None:
+        self._status = status
+        if status.taken_from == self._heartbeat.activation and self._supervisor.commanding:
+            self._supervisor.release("the controller stalled, and the guard has taken the arm")
+        self._lease.hear(status.ready, status.stalls)
 
 
 def main() -> int:

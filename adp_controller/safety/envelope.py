@@ -1,9 +1,9 @@
-"""The region in which a real arm is allowed to track."""
+"""The region in which a real arm is allowed to move."""
 
 import numpy as np
 
-from adp_controller.safety.limits import Limits
-from adp_controller.safety.stop import braking_time
+from adp_controller.profile import Limits
+from adp_controller.safety.stop import STIFFNESS, braking, loop_pace
 from arm_core.arrays import Array
 from arm_core.model.arm import Arm
 from arm_core.model.limits import Bounds
@@ -25,42 +25,57 @@ def reference_bounds(arm: Arm, limits: Limits) -> Bounds:
 class Envelope:
     """Says when the arm must stop: near a limit, far from its reference, or against an obstacle.
 
-    Args:
-        contact: The disturbance that no error in the model explains.
+    Attributes:
+        bounds: What a reference must keep to.
     """
 
-    def __init__(self, arm: Arm, limits: Limits, contact: Array) -> None:
-        self._arm = arm
-        self._contact, self._pushed = 0.98 * contact, np.zeros(arm.dof)
-        self._limits = limits
-        self._margin = limits.margin
+    def __init__(self, arm: Arm, limits: Limits) -> None:
+        self._arm, self._limits = arm, limits
+        self._pushed = np.zeros(arm.dof)
         self.bounds = reference_bounds(arm, limits)
         self._lower, self._upper = self.bounds.lower, self.bounds.upper
         self._speed = SPEED_SHARE * limits.velocity
+        self._bandwidth = STIFFNESS**0.5 * loop_pace(limits)
 
     def admit(self, position: Array) -> None:
         """Let an arm that starts inside a margin stay there, or leave it inwards."""
         self._pushed[:] = 0
-        self._lower = np.minimum(self.bounds.lower, position - self._margin / 2)
-        self._upper = np.maximum(self.bounds.upper, position + self._margin / 2)
+        self._lower = np.minimum(self.bounds.lower, position - self._limits.margin / 2)
+        self._upper = np.maximum(self.bounds.upper, position + self._limits.margin / 2)
 
-    def violation(
-        self, position: Array, velocity: Array, reference: Array, disturbance: Array
-    ) -> str:
-        """Why the arm must stop now, or ""."""
-        arm, limits = self._arm, self._limits
-        braking = braking_time(arm, limits, position, velocity)
-        rest = position + velocity * (REACTION_TIME + braking / 2)
-        error = position - reference
-        self._pushed = (self._pushed + limits.period) * (np.abs(disturbance) > self._contact)
-        checks = (
-            (np.abs(velocity) > self._speed, velocity, "nears its speed limit, at"),
-            ((rest < self._lower) | (rest > self._upper), position, "nears its position limit, at"),
-            (np.abs(error) > limits.tracking_error, error, "is past its tracking error bound, at"),
-            (self._pushed > CONTACT_TIME, disturbance, _PUSHED),
+    def stopping_range(self, position: Array, velocity: Array) -> tuple[Array, Array]:
+        """The lowest and highest positions (n,) at which a stop that began now may turn round."""
+        seconds, kept = braking(self._arm, self._limits, position, velocity)
+        rest = position + velocity * (REACTION_TIME + seconds / 2)
+        overrun = rest + kept / self._bandwidth
+        return np.minimum(rest, overrun), np.maximum(rest, overrun)
+
+    def near_limit(self, position: Array, velocity: Array) -> str:
+        """Why the arm's own limits make it stop now, or ""."""
+        low, high = self.stopping_range(position, velocity)
+        return self._first(
+            np.abs(velocity) > self._speed, velocity, "nears its speed limit, at"
+        ) or self._first(
+            (low < self._lower) | (high > self._upper), position, "nears its position limit, at"
         )
-        for failed, values, text in checks:
-            if failed.any():
-                joint = failed.argmax()
-                return f"joint '{arm.joints[joint]}' {text} {values[joint]:.3g}"
-        return ""
+
+    def off_course(self, error: Array, disturbance: Array, contact: Array) -> str:
+        """Why an arm that tracks must stop now, or "". Call it once for each tick.
+
+        Args:
+            error: (n,) the position less the reference's.
+            disturbance: (n,) the estimated torque from outside the model.
+            contact: (n,) where that estimate stops, since no error in the model explains more.
+        """
+        self._pushed = (self._pushed + self._limits.period) * (np.abs(disturbance) > 0.98 * contact)
+        return self._first(
+            np.abs(error) > self._limits.tracking_error,
+            error,
+            "is past its tracking error bound, at",
+        ) or self._first(self._pushed > CONTACT_TIME, disturbance, _PUSHED)
+
+    def _first(self, failed: Array, values: Array, text: str) -> str:
+        if not failed.any():
+            return ""
+        joint = failed.argmax()
+        return f"joint '{self._arm.joints[joint]}' {text} {values[joint]:.3g}"

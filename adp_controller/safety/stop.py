@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adp_controller.safety.limits import Limits
+from adp_controller.profile import Limits
 from arm_core.arrays import Array
 from arm_core.model.arm import Arm
 
@@ -12,16 +12,43 @@ SHORTEST_BRAKING, SETTLING_TIME = 0.1, 0.2
 DAMPING, STIFFNESS = 40.0, 400.0
 # The held pose gives way beyond this stretch, in rad or m, so that it never stores much energy.
 SLACK = 0.2
+# The longest period, in seconds, that allows those gains.
+QUICK_PERIOD = 0.004
+# The true rotor inertia may be this many times the model's, or as little as half.
+HEAVIEST_ROTOR = 3.0
+# The share of gravity that an error in the masses may explain.
+MASS_ERROR = 0.35
+# At rest, a spring that pulls with over this share of a torque limit is let off, gathering
+# speed at this many rad/s², so that an arm that needs it shows that while it is still slow.
+WOUND_UP, EASING = 0.02, 0.15
 PREDICTION_STEP = 0.006
 REST_DRIFT, REST_TIME = 0.003, 0.3
 
 
-def braking_time(arm: Arm, limits: Limits, position: Array, velocity: Array) -> float:
-    """Seconds to stop all joints together, with half of the torque that gravity leaves free."""
-    momentum = np.abs(arm.mass_matrix(position) @ velocity)
-    free = np.maximum(limits.torque - np.abs(arm.gravity(position)), 0.1 * limits.torque)
+def loop_pace(limits: Limits) -> float:
+    """The share of its full bandwidth that the stop uses: a slow loop or torque rate adds lag."""
+    slew = np.min(limits.torque_rate / np.minimum(limits.torque, 1e6))
+    return float(min(1.0, QUICK_PERIOD / limits.period, max(slew / 10, 0.3)))
+
+
+def braking(arm: Arm, limits: Limits, position: Array, velocity: Array) -> tuple[float, Array]:
+    """How the arm can be stopped, even if its rotors are `HEAVIEST_ROTOR` times the model's.
+
+    Returns:
+        The seconds that all joints take together, with half of the torque that gravity leaves
+        free; and the velocity (n,) that such rotors would keep, for the feedback to take out.
+    """
+    mass, extra = arm.mass_matrix(position), (HEAVIEST_ROTOR - 1) * arm.rotor_inertia
+    known, unknown = mass @ velocity, extra * velocity
+    momentum = np.maximum(np.abs(known), np.abs(known + unknown))
+    free = _free_torque(limits, arm.gravity(position))
     needed = np.maximum(2 * momentum / free, np.sqrt(4 * momentum / limits.torque_rate))
-    return max(SHORTEST_BRAKING, float(needed.max()))
+    kept = np.linalg.solve(mass + np.diag(extra), unknown)
+    return max(SHORTEST_BRAKING, float(needed.max())), kept
+
+
+def _free_torque(limits: Limits, gravity: Array) -> Array:
+    return np.maximum(limits.torque - np.abs(gravity), 0.1 * limits.torque)
 
 
 class DampedStop:
@@ -30,6 +57,9 @@ class DampedStop:
     It needs no trained policy. A joint without a reading is followed in the model instead, under
     the torques that were really sent. With no readings at all the arm is thus braked open loop,
     and left with the torque that holds the predicted pose.
+
+    An arm that is blocked, or that another controller has moved, would be pulled at for ever. So
+    at rest the spring is let off, until the arm gives way and shows that it needs the torque.
 
     Args:
         position: The last trusted position.
@@ -45,7 +75,7 @@ class DampedStop:
         self._limits = limits
         self.position, self._velocity = position, self._plausible(velocity)
         self._blind = np.zeros(arm.dof, dtype=bool)
-        explained = 0.35 * np.abs(arm.gravity(position))
+        explained = MASS_ERROR * np.abs(arm.gravity(position))
         self._bias = -np.clip(disturbance, -explained, explained)
         self._range = (
             np.minimum(arm.lower_limit + limits.margin, position),
@@ -55,9 +85,9 @@ class DampedStop:
         self._rested = 0.0
         self._rest_pose = position
         self.holding_torque: Array = arm.gravity(position) + self._bias
-        # A slow loop or a tight rate limit adds lag, so the gains slow down with them.
-        slew = np.min(limits.torque_rate / np.minimum(limits.torque, 1e6))
-        self._pace = float(min(1.0, 0.004 / limits.period, max(slew / 10, 0.3)))
+        self._pace = loop_pace(limits)
+        self._easing = 0.0  # the speed at which the spring is being let off
+        self._gave_way_at = np.full(arm.dof, np.inf)
 
     @property
     def at_rest(self) -> bool:
@@ -78,7 +108,7 @@ class DampedStop:
             self._move_target(q, elapsed)
         else:
             self._braking, self._settling = True, SETTLING_TIME / self._pace
-            self._remaining = braking_time(self._arm, self._limits, q, v)
+            self._remaining = braking(self._arm, self._limits, q, v)[0]
             self._target, self._deceleration = q, v / self._remaining
         self._target = np.clip(np.clip(self._target, *self._range), q - SLACK, q + SLACK)
 
@@ -91,9 +121,10 @@ class DampedStop:
         )
         feedback = mass @ acceleration
         # Scaling all joints alike keeps the direction of the acceleration when one saturates.
-        free = np.maximum(self._limits.torque - np.abs(gravity), 0.1 * self._limits.torque)
+        free = _free_torque(self._limits, gravity)
         torque: Array = gravity + self._bias + feedback / max(1.0, (np.abs(feedback) / free).max())
         self._watch_rest(q, torque, elapsed)
+        self._ease(q, STIFFNESS * pace**2 * mass @ error, elapsed)
         return torque
 
     def _plausible(self, velocity: Array) -> Array:
@@ -132,6 +163,21 @@ class DampedStop:
             if self._settling <= 0:
                 self._target = position
         self._remaining = left
+
+    def _ease(self, position: Array, spring: Array, elapsed: float) -> None:
+        if self._easing and not self.at_rest:
+            self._gave_way_at = position
+        wound_up = (
+            self.at_rest
+            and not self._blind.any()
+            and (np.abs(spring) > WOUND_UP * self._limits.torque).any()
+            and np.abs(position - self._gave_way_at).max() > 10 * REST_DRIFT
+        )
+        self._easing = self._easing + EASING * self._pace * elapsed if wound_up else 0.0
+        if wound_up:
+            stretch = self._target - position
+            share = self._easing * elapsed / np.abs(stretch).max()
+            self._target = self._target - min(1.0, share) * stretch
 
     def _watch_rest(self, position: Array, torque: Array, elapsed: float) -> None:
         self._rested += elapsed

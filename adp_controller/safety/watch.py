@@ -32,11 +32,12 @@ class Lease:
     Attributes:
         stalls: How often the lease has run out.
         guard_silence: Seconds since the guard last said that it is ready.
+        guard_absence: Seconds since it said anything, as it still does while it exits.
     """
 
     def __init__(self) -> None:
         self.stalls = 0
-        self.guard_silence = math.inf
+        self.guard_silence = self.guard_absence = math.inf
         self._confirmed = 0
         self._renewed = math.inf
         self._stopwatch = Stopwatch()
@@ -46,11 +47,13 @@ class Lease:
         if now - self._renewed > LEASE:
             self.stalls += 1
         self._renewed = now
-        self.guard_silence += self._stopwatch.lap(now)
+        elapsed = self._stopwatch.lap(now)
+        self.guard_silence += elapsed
+        self.guard_absence += elapsed
 
     def hear(self, ready: bool, stalls: int) -> None:
         """Take the guard's status."""
-        self._confirmed = stalls
+        self._confirmed, self.guard_absence = stalls, 0.0
         if ready:
             self.guard_silence = 0.0
 

@@ -14,8 +14,7 @@ from typing import Any
 import rclpy
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.exceptions import ParameterException
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.experimental import EventsExecutor
+from rclpy.executors import Executor, SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import String
@@ -24,9 +23,9 @@ from arm_core import inputs, topics
 from arm_core.errors import ArmLearningError, InputError
 from arm_core.model.task import DescriptionNeededError, Task
 from arm_core.ros import qos
+from arm_core.ros.discovery import refuse_other_distribution, udp_only
 from arm_core.ros.parameters import Parameter
-from arm_core.ros.stopping import STOP_SIGNALS
-from arm_core.ros.transport import udp_only
+from arm_core.ros.process import STOP_SIGNALS
 from arm_core.task_file import load_task
 
 
@@ -38,6 +37,9 @@ class Stoppable:
     def on_stop_request(self) -> None:
         """Called once on a signal. The node spins on until it sets `exit_status`."""
         self.exit_status = 0
+
+    def on_interrupt(self) -> None:
+        """Called for each Ctrl-C after that."""
 
     def fail(self, error: ArmLearningError) -> None:
         """End with a message. Raising it in a callback would make rclpy print a traceback."""
@@ -58,6 +60,13 @@ def run(
     Args:
         shared_memory: False for a process that must neither block another nor be blocked.
     """
+    try:
+        refuse_other_distribution()
+    except InputError as error:
+        print(error, file=sys.stderr)
+        return error.exit_status
+    from rclpy.experimental import EventsExecutor  # which a distribution refused above may lack
+
     signals: list[int] = []
     with nullcontext() if shared_memory else udp_only():
         rclpy.init(args=list(argv or sys.argv), signal_handler_options=SignalHandlerOptions.NO)
@@ -75,7 +84,7 @@ def run(
             executor.add_node(node)
         return _spin(executor, [node for node in nodes if isinstance(node, Stoppable)], signals)
     except KeyboardInterrupt:
-        return 0
+        return 128 + signal.SIGINT
     except ArmLearningError as error:
         print(error, file=sys.stderr)
         return error.exit_status
@@ -108,16 +117,20 @@ def _join() -> Node:
         os.close(folder)
 
 
-def _spin(executor: EventsExecutor, stoppable: list[Stoppable], signals: list[int]) -> int:
+def _spin(executor: Executor, stoppable: list[Stoppable], signals: list[int]) -> int:
     asked = False
     while True:
         executor.spin_once(timeout_sec=0.05)  # EventsExecutor.spin never dispatches
-        if signals and not asked:
-            asked = True
+        if signals:
             if not stoppable:
                 return 0
+            interrupt = signals.pop(0) == signal.SIGINT
             for node in stoppable:
-                node.on_stop_request()
+                if not asked:
+                    node.on_stop_request()
+                elif interrupt:
+                    node.on_interrupt()
+            asked = True
         for node in stoppable:
             if node.exit_status is not None:
                 return node.exit_status

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from adp_controller.feasibility import check_for_hardware
-from adp_controller.profile import load_profile
-from adp_controller.safety.limits import Limits
+from adp_controller.profile import Limits, Profile, hardware_task, load_profile
+from adp_controller.session import check_tracking
 from arm_core import inputs
+from arm_core.errors import ArmLearningError
 from arm_core.files import refuse_to_overwrite_recording
-from arm_core.model.task import DescriptionNeededError
-from arm_core.task_file import load_task
+from arm_core.model.task import DescriptionNeededError, Task
+from arm_core.task_file import load_task, task_text
 from ioc_agents.graph import SHAPES, make_graph
 
-# Seconds that a node has to exit. The guard may need most of them to bring the arm to rest.
+# Seconds that a node has to exit, unless it may be waiting for the user.
 EXIT_TIMEOUT = 15.0
 # Beyond this, agents share processes: each costs 100 MB, and localhost discovery finds only 32.
 MAX_AGENT_PROCESSES = 8
@@ -36,7 +36,12 @@ class Role(enum.Enum):
 
 @dataclass(frozen=True)
 class NodeSpec:
-    """One process. Those of a lower `exit_stage` are stopped first."""
+    """One process. Those of a lower `exit_stage` are stopped first.
+
+    Attributes:
+        keyboard: Whether it reads the terminal. Only one node may.
+        patient: Whether it may wait for the user before it exits. It is never killed.
+    """
 
     label: str
     executable: str
@@ -44,6 +49,22 @@ class NodeSpec:
     role: Role = Role.REQUIRED
     exit_stage: int = 0
     environment: dict[str, str] = field(default_factory=lambda: {"OPENBLAS_NUM_THREADS": "1"})
+    keyboard: bool = False
+    patient: bool = False
+
+    def failure(self, status: int) -> ArmLearningError | None:
+        """The error that ends the run, if the node exits unasked with this status."""
+        harmless = status in (0, 3) if self.role is Role.LEADING else status != 2
+        if harmless and self.role is not Role.REQUIRED:
+            return None
+        error = ArmLearningError(f"{self.exited(status)}, which ends the run")
+        error.exit_status = 2 if status == 2 else 1
+        return error
+
+    def exited(self, status: int) -> str:
+        """Its exit, in words."""
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        return f"node '{self.label}' {how}"
 
 
 def hardware_nodes(options: Options) -> list[NodeSpec]:
@@ -52,25 +73,18 @@ def hardware_nodes(options: Options) -> list[NodeSpec]:
     Args:
         options: Values of `arguments.HARDWARE`.
     """
-    driver = load_profile(options.profile)
-    path = Path(options.task).resolve()
-    with contextlib.suppress(DescriptionNeededError):  # then the nodes check it when it arrives
-        task = load_task(path)
-        limits = Limits.of(task.arm, driver)
+    driver, path = load_profile(options.profile), Path(options.task).resolve()
+    model = {"task": str(path)}
+    if task := _checked_task(options, driver):
         with inputs.within(path):
-            check_for_hardware(task, limits)
+            check_tracking(task, Limits.of(task.arm, driver))
+        model = {"task_text": task_text(task)}  # with the rotor inertias that the controller has
     out = output_folder(options.out, "hardware_output")
-    shared = {
-        "task": str(path),
-        "profile": options.profile,
-        "use_sim_time": options.use_sim_time or driver.use_sim_time,
-    }
-    agents = agent_nodes(options, {"task": str(path)}, Role.OPTIONAL) if options.agents else []
-    controller = {
+    agents = agent_nodes(options, model, Role.OPTIONAL) if options.agents else []
+    tracking = {
         "law": options.law,
         "excitation": options.excitation,
         "seed": options.seed,
-        "activate": options.activate,
         "listeners": len(agents) + 1,
     }
     recorder = {
@@ -78,22 +92,59 @@ def hardware_nodes(options: Options) -> list[NodeSpec]:
         "agents": options.agents,
         "extra_topics": f"{driver.states_topic},{driver.commands_topic}",
     }
-    console = {"agents": options.agents, "profile": options.profile}
     return [
-        NodeSpec("controller", "adp_controller", {**shared, **controller}, Role.OPTIONAL),
-        NodeSpec("guard", "guard", shared, Role.OPTIONAL),
+        *_arm_nodes(options, driver, tracking, {"agents": options.agents}),
         *agents,
         NodeSpec("recorder", "recorder", recorder, Role.OPTIONAL, exit_stage=1),
-        NodeSpec("console", "console", console, Role.OPTIONAL, exit_stage=1),
+    ]
+
+
+def floating_nodes(options: Options) -> list[NodeSpec]:
+    """Controller, guard and console for an arm that a person guides.
+
+    Args:
+        options: With `task`, `profile`, `activate` and `use_sim_time`.
+    """
+    driver = load_profile(options.profile)
+    _checked_task(options, driver)
+    return _arm_nodes(options, driver, {"floating": True}, {"agents": 0, "floating": True})
+
+
+def _checked_task(options: Options, driver: Profile) -> Task | None:
+    """None if the URDF comes from the driver; the nodes then check it when it arrives."""
+    path = Path(options.task).resolve()
+    with contextlib.suppress(DescriptionNeededError):
+        task = load_task(path)
+        with inputs.within(path):
+            return hardware_task(task, driver, options.use_sim_time or driver.use_sim_time)
+    return None
+
+
+def _arm_nodes(
+    options: Options, driver: Profile, controller: dict[str, Any], console: dict[str, Any]
+) -> list[NodeSpec]:
+    shared = {
+        "task": str(Path(options.task).resolve()),
+        "profile": options.profile,
+        "use_sim_time": options.use_sim_time or driver.use_sim_time,
+    }
+    controller = {**shared, **controller, "activate": options.activate}
+    console = {**console, "profile": options.profile}
+    return [
+        NodeSpec("controller", "adp_controller", controller, Role.OPTIONAL, patient=True),
+        NodeSpec("guard", "guard", shared, Role.OPTIONAL, patient=True),
+        NodeSpec("console", "console", console, Role.OPTIONAL, 1, keyboard=True),
     ]
 
 
 def network_parameters(options: Options) -> dict[str, Any]:
+    """The agents' number and graph, as a node takes them."""
     graph = options.graph if options.graph.lower() in SHAPES else str(Path(options.graph).resolve())
     return {"agents": options.agents, "graph": graph}
 
 
 def agent_nodes(options: Options, task: dict[str, str], role: Role) -> list[NodeSpec]:
+    """The agents' processes. `task` is their parameter `task` or `task_text`."""
     make_graph(options.graph, options.agents)
     groups = np.array_split(range(options.agents), min(options.agents, MAX_AGENT_PROCESSES))
     shared = {**task, **network_parameters(options)}
@@ -106,6 +157,7 @@ def agent_nodes(options: Options, task: dict[str, str], role: Role) -> list[Node
 
 
 def output_folder(given: str, parent: str) -> Path:
+    """The folder that was given, or a new one in `parent`. It must not hold a bag yet."""
     fresh = Path(parent) / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
     out = Path(given or fresh).resolve()
     refuse_to_overwrite_recording(out / "bag")

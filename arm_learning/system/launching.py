@@ -1,5 +1,6 @@
 """The same nodes through `launch_ros`."""
 
+import os
 import shlex
 import sys
 from argparse import Namespace
@@ -11,22 +12,27 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from arm_core import inputs
+from arm_core.errors import ArmLearningError, InputError
 from arm_core.ros import install
+from arm_core.ros.discovery import refuse_other_distribution
 from arm_core.ros.parameters import Parameter
 from arm_learning.system.description import EXIT_TIMEOUT, NodeSpec, Role
 from launch import LaunchContext, LaunchDescription
+
+FOR_EVER = 1e9  # seconds
 
 
 def launch_description(
     arguments: Sequence[Parameter],
     make_nodes: Callable[[Namespace], list[NodeSpec]],
-    namespace: str | None = None,
+    namespace: str = "",
 ) -> LaunchDescription:
-    """Declare `arguments`, and start the nodes in `namespace`, or else in the argument's."""
+    """Declare `arguments`, and start the nodes in the argument's namespace, or else in this one."""
 
     def start(context: LaunchContext) -> list[Any]:
+        refuse_other_distribution()
         options = Namespace(**{a.name: _value(a, context) for a in arguments})
-        where = "/" + (namespace or options.namespace).strip("/")
+        where = "/" + (getattr(options, "namespace", "") or namespace).strip("/")
         nodes = [_action(node, where) for node in make_nodes(options)]
         return [LogInfo(msg=f"The nodes are in the namespace {where}"), *nodes]
 
@@ -46,14 +52,27 @@ def _value(argument: Parameter, context: LaunchContext) -> Any:
     with inputs.within(argument.name):
         if isinstance(argument.default, bool):
             return inputs.flag(text)
-        return int(inputs.number(text)) if isinstance(argument.default, int) else text
+        if not isinstance(argument.default, (int, float)):
+            return text
+        number = inputs.number(text)
+        if number != (value := type(argument.default)(number)):
+            raise InputError(f"{text} is not a whole number; give one")
+        return value
 
 
 def _action(node: NodeSpec, namespace: str) -> Node:
-    def on_exit(event: Any, _: LaunchContext) -> list[Shutdown]:
-        harmless = node.role is Role.OPTIONAL and event.returncode != 2
-        return [] if harmless else [Shutdown(reason=f"node '{node.label}' has exited")]
+    def on_exit(event: Any, context: LaunchContext) -> list[Any]:
+        status, leading = event.returncode, node.role is Role.LEADING
+        error = None if context.is_shutdown else node.failure(status)
+        if leading and status == 3:
+            error = ArmLearningError("the data does not determine a cost")
+        if error:
+            return [OpaqueFunction(function=_fail, args=[error])]
+        return [Shutdown(reason=node.exited(status))] if leading else []
 
+    prefix = [sys.executable]
+    if node.keyboard and os.isatty(0):  # launch gives its processes a pipe in place of our input
+        prefix = ["sh", "-c", 'exec "$@" < "$0"', os.ttyname(0), *prefix]
     # Without a type, text would be parsed as YAML.
     parameters = {
         name: ParameterValue(value, value_type=type(value))
@@ -65,9 +84,15 @@ def _action(node: NodeSpec, namespace: str) -> Node:
         exec_name=node.label,
         namespace=namespace,
         parameters=[parameters],
-        prefix=shlex.quote(sys.executable),
+        prefix=shlex.join(prefix),
         additional_env={**node.environment, "PYTHONUNBUFFERED": "1"},
         output="screen",
         on_exit=on_exit,
-        sigterm_timeout=str(EXIT_TIMEOUT),
+        # Ctrl-C reaches all nodes at once here, and the keyboard's must outlast the patient ones.
+        sigterm_timeout=str(FOR_EVER if node.patient or node.keyboard else EXIT_TIMEOUT),
     )
+
+
+def _fail(_: LaunchContext, error: ArmLearningError) -> None:
+    """Only an exception makes `ros2 launch` exit with a status other than 0."""
+    raise error

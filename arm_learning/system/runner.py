@@ -11,9 +11,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import FrameType
 
-from arm_core.errors import ArmLearningError
 from arm_core.ros import install
-from arm_core.ros.stopping import STOP_SIGNALS
+from arm_core.ros.discovery import refuse_other_distribution
+from arm_core.ros.process import STOP_SIGNALS
 from arm_learning.system.description import EXIT_TIMEOUT, NodeSpec, Role
 
 PR_SET_PDEATHSIG = 1
@@ -24,10 +24,13 @@ Running = list[tuple[NodeSpec, subprocess.Popen[bytes]]]
 def run_nodes(nodes: Sequence[NodeSpec], namespace: str, environment: Mapping[str, str]) -> int:
     """Run until the leading node exits, and return its status. No process outlives the call.
 
+    A signal is the normal end too, if the leading node then exits with a result: 0 or 3.
+
     Raises:
         ArmLearningError: If a required node dies.
         KeyboardInterrupt: On Ctrl-C or SIGTERM, once all nodes have shut down in order.
     """
+    refuse_other_distribution()
     signals: list[int] = []
 
     def note(number: int, _: FrameType | None) -> None:
@@ -39,11 +42,15 @@ def run_nodes(nodes: Sequence[NodeSpec], namespace: str, environment: Mapping[st
         try:
             for node in nodes:
                 running.append((node, _start(node, namespace, environment, Path(folder))))
-            return _watch(running, signals)
+            _watch(running, signals)
         finally:
-            _stop(running)
+            _stop(running, signals)
             for number, handler in handlers.items():
                 signal.signal(number, handler)
+    for node, process in running:
+        if node.role is Role.LEADING and not node.failure(process.returncode):
+            return process.returncode
+    raise KeyboardInterrupt
 
 
 def _start(
@@ -58,45 +65,42 @@ def _start(
     return subprocess.Popen(
         [sys.executable, str(install.executable(node.executable)), *arguments],
         env={**environment, **node.environment},
-        stdin=None if node.executable == "console" else subprocess.DEVNULL,
+        stdin=None if node.keyboard else subprocess.DEVNULL,
         # A session of its own keeps Ctrl-C for us, and the death signal covers our own SIGKILL.
         start_new_session=True,
         preexec_fn=lambda: libc.prctl(PR_SET_PDEATHSIG, signal.SIGTERM),
     )
 
 
-def _watch(running: Running, signals: list[int]) -> int:
+def _watch(running: Running, signals: list[int]) -> None:
+    """Return on a signal, or when the leading node is done."""
     watched = list(running)
     while not signals:
         for node, process in list(watched):
-            status = process.poll()
-            if status is None:
+            if (status := process.poll()) is None:
                 continue
-            if node.role is Role.LEADING and status in (0, 3):
-                return status
-            how = (
-                f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-            )
-            if node.role is not Role.OPTIONAL or status == 2:
-                error = ArmLearningError(f"node '{node.label}' {how}, which ends the run")
-                error.exit_status = 2 if status == 2 else 1
+            if error := node.failure(status):
                 raise error
-            print(f"Node '{node.label}' {how}; the others go on until Ctrl-C.", file=sys.stderr)
+            if node.role is Role.LEADING:
+                return
+            print(f"The {node.exited(status)}; the others go on until Ctrl-C.", file=sys.stderr)
             watched.remove((node, process))
         time.sleep(0.05)
-    raise KeyboardInterrupt
 
 
-def _stop(running: Running) -> None:
+def _stop(running: Running, signals: list[int]) -> None:
     """Stop nodes stage by stage, so that the recorder sees the arm come to rest."""
     for stage in sorted({node.exit_stage for node, _ in running}):
-        processes = [process for node, process in running if node.exit_stage == stage]
-        for process in processes:
+        leaving = [(node, process) for node, process in running if node.exit_stage == stage]
+        signals.clear()
+        for _, process in leaving:
             process.terminate()
         deadline = time.monotonic() + EXIT_TIMEOUT
-        for process in processes:
-            try:
-                process.wait(max(0.0, deadline - time.monotonic()))
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+        while leaving := [(node, process) for node, process in leaving if process.poll() is None]:
+            interrupt = bool(signals) and signals.pop() == signal.SIGINT
+            for node, process in leaving:
+                if node.patient and interrupt:
+                    process.send_signal(signal.SIGINT)
+                elif not node.patient and time.monotonic() > deadline:
+                    process.kill()
+            time.sleep(0.02)

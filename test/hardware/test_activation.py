@@ -68,14 +68,55 @@ def test_it_refuses_to_start_until_all_is_well_and_then_holds_before_it_moves(pr
         ({"profile": {"joints": ["shoulder", "elbow"]}}, "mujoco_driver': [elbow, shoulder]"),
         ({"interface": "position"}, "would take the torques as position"),
         ({"profile": {"states_topic": "left/joint_states"}}, "there are some on"),
+        ({"tells_joints": False}, "write `joint_order_checked: true` in the profile"),
     ],
-    ids=["order", "interface", "topic"],
+    ids=["order", "interface", "topic", "silent"],
 )
 def test_a_profile_that_is_not_the_drivers_never_moves_the_arm(probe, mistake, reason):
     rig = Rig(probe, **mistake).run("--activate")
     probe.until_reported(reason, timeout=120)
     assert not rig.transition("activate")
     assert not len(rig.finish().torque)
+
+
+def test_an_inactive_effort_controller_is_named_and_gets_no_step_when_it_is_switched_on(probe):
+    unchecked = {"tells_joints": False, "profile": {"joint_order_checked": True}}
+    rig = Rig(probe, faults={"inactive": True}, **unchecked).run("--activate")
+    probe.until_reported("effort controller is active", timeout=120)
+    probe.observe(0.3)
+    rig.inject()
+    probe.observe(0.7)
+    assert rig.service("reset")
+    assert rig.transition("activate")
+    probe.until_reported("tracking")
+    rig.finish()
+    switched = rig.fault_times[-1]
+    assert np.ptp(rig.torque[rig.command_time < switched], axis=0).max() < 5
+    assert np.abs(rig.position[rig.time < switched + 0.7] - TWO_LINK["start"]).max() < 0.02
+
+
+def test_the_arm_floats_for_a_task_that_names_only_the_robot(probe):
+    rig = Rig(probe)
+    rig.task.write_text("robot: two_link")
+    files = {"task": rig.task, "profile": rig.profile}
+    probe.start_node("guard", **files)
+    controller = probe.start_node("adp_controller", floating=True, activate=True, **files)
+    rig.inject()
+    probe.until_reported("floating")
+    rig.inject(push=[3, 0])
+    probe.observe(0.7)
+    rig.inject()
+    probe.observe(1.2)
+    assert probe.message() == "floating"
+    rig.inject(push=[3, 0])
+    probe.observe(0.3)
+    controller.kill()
+    probe.until_reported("holding the arm", "guard")
+    probe.observe(1)
+    rig.finish().assert_held(rig.fault_times[-1] + 0.3)
+    pushed, let_go, again = np.searchsorted(rig.time, rig.fault_times[-3:])
+    assert rig.position[let_go, 1] - rig.position[pushed, 1] > 0.15
+    assert np.ptp(rig.position[let_go + 300 : again], axis=0).max() < 0.01
 
 
 def test_a_reference_too_near_a_limit_is_refused_before_anything_starts(probe):
@@ -101,8 +142,7 @@ def test_the_arm_tracks_and_its_bag_goes_through_learn(probe, arm, adds_gravity)
     probe.until(lambda: len(ticks) > 2 * rig.rate)
     assert tracking_error(rig, ticks, 2) < 0.01
     probe.until(lambda: "from 4" in rig.command.output(), 120)
-    rig.command.send_signal(signal.SIGINT)
-    assert rig.command.wait(40) == 130
+    assert rig.interrupt() == 130
     assert all(text in rig.command.output() for text in ("finished, after 4", "no handover took"))
     assert "incompatible QoS" not in rig.driver.output()
     rig.finish()
@@ -154,10 +194,18 @@ def test_a_trajectory_is_followed_without_a_jump_and_a_bad_one_is_refused(probe)
 def test_the_console_starts_and_stops_the_arm(probe):
     keyboard, terminal = pty.openpty()
     rig = Rig(probe).run(stdin=terminal)
-    for prompt, answer in [("type `go`", b"go\n"), ("Enter stops", b"\n"), ("`reset`", b"reset\n")]:
+    for prompt, answer in [
+        ("type `go`", b"go\n"),
+        ("Enter stops the arm]", b"\n"),
+        ("`reset`", b"reset\n"),
+    ]:
         probe.until(lambda prompt=prompt: prompt in rig.command.output(), 120)
         os.write(keyboard, answer)
     probe.until_reported("holding the arm")
+    rig.command.send_signal(signal.SIGINT)
+    probe.until(lambda: "[then type `release`]" in rig.command.output())
+    os.write(keyboard, b"release\n")
+    assert rig.command.wait(20) == 130
     rig.finish()
     os.close(keyboard)
     os.close(terminal)

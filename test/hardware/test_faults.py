@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hardware_rig import REAL_TIME, TWO_LINK, Rig
 from ros_tools import alive, descendants
+from stalls import assert_in_time
 
 from arm_core.model.urdf import BUILT_IN
 
@@ -156,13 +157,16 @@ def udp_ports(process):
     return ports
 
 
-def takeover_time(rig, since):
+def assert_taken_over(rig, stalls, since):
     gaps = np.diff(rig.command_time)
     silent = np.flatnonzero((gaps > 0.02) & (rig.command_time[1:] > since))[0]
-    return rig.command_time[silent + 1] - since
+    assert_in_time(stalls.seen(), since, rig.command_time[silent + 1], 0.05)
 
 
-def test_the_guard_takes_over_from_a_frozen_controller_which_then_yields(probe):
+def test_the_guard_takes_over_from_a_frozen_controller_which_then_yields(
+    probe, stalls, monkeypatch
+):
+    monkeypatch.setenv("ROS_LOCALHOST_ONLY", "1")  # which would bring shared memory back
     rig = Rig(probe).run_until_moving()
     for node in ("controller", "guard", "recorder"):
         process = Path(f"/proc/{descendants(rig.command.pid)[node]}")
@@ -176,13 +180,13 @@ def test_the_guard_takes_over_from_a_frozen_controller_which_then_yields(probe):
     rested = resume(rig)
     assert probe.message("guard") == "watching"
     assert_each_stopped(rig, [(frozen, rested)])
-    assert takeover_time(rig, frozen) < 0.05
+    assert_taken_over(rig, stalls, frozen)
     commands, states = (((t > woken) & (t < rested)).sum() for t in (rig.command_time, rig.time))
     assert commands <= states + 2  # one voice
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_the_guard_holds_the_arm_when_the_controller_is_gone(probe, number):
+def test_the_guard_holds_the_arm_when_the_controller_is_gone(probe, stalls, number):
     rig = Rig(probe).run_until_moving()
     killed = rig.signal("controller", number)
     probe.until_reported("holding the arm", "guard")
@@ -191,7 +195,7 @@ def test_the_guard_holds_the_arm_when_the_controller_is_gone(probe, number):
     rig.finish().assert_held(killed)
     assert rig.command_time[-1] > rig.time[-1] - 0.1
     if number == signal.SIGKILL:
-        assert takeover_time(rig, killed) < 0.05
+        assert_taken_over(rig, stalls, killed)
     else:
         assert "adp_controller: fault: asked to exit" in probe.reports
 
@@ -201,14 +205,38 @@ def test_the_controller_holds_the_arm_when_the_guard_is_gone(probe):
     rig.signal("guard", signal.SIGKILL)
     assert_latched(rig, "the guard is gone")
     began = time.monotonic()
-    probe.observe(1)
+    rig.command.send_signal(signal.SIGINT)
+    probe.until_reported("until it is supported")
+    probe.observe(0.5)
+    assert rig.command.poll() is None
     rig.finish().assert_held(began)
+    assert rig.command_time[-1] > rig.time[-1] - 0.1
+    assert rig.command.wait(20) == 130  # with the driver gone, there is nothing left to hold
+
+
+def test_without_a_handover_a_top_heavy_arm_is_held_until_the_user_supports_it(probe):
+    upright = {"start": [1.2, 0.2], "sinusoid": {**TWO_LINK["sinusoid"], "offset": [1.1, 0.2]}}
+    failing = {"handover": ["false"]}
+    rig = Rig(probe, {**TWO_LINK, **upright}, profile=failing).run_until_moving()
+    began = time.monotonic()
+    for _ in range(6):  # in haste
+        rig.command.send_signal(signal.SIGINT)
+        probe.observe(0.3)
+    probe.until_reported("until it is supported", "guard")
+    probe.observe(1.5)
+    assert "since the handover failed" in rig.command.output()
+    supported = time.monotonic()
+    rig.command.send_signal(signal.SIGINT)
+    assert rig.command.wait(20) == 130
+    rig.finish()
+    assert rig.command_time[-1] > supported
+    assert np.ptp(rig.position[(rig.time > began) & (rig.time < supported)], axis=0).max() < 0.25
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_ending_the_command_parks_the_arm_and_hands_it_over(probe, number):
     flag = probe.folder / "handed over"
-    handover = [sys.executable, "-c", f"open({str(flag)!r}, 'w')"]
+    handover = [sys.executable, "-c", f"open({str(flag)!r}, 'w').write('{{namespace}}/manager')"]
     rig = Rig(probe, TWO_LINK, profile={"handover": handover}).run_until_moving()
     nodes, began = descendants(rig.command.pid).values(), time.monotonic()
     rig.command.send_signal(number)
@@ -216,5 +244,5 @@ def test_ending_the_command_parks_the_arm_and_hands_it_over(probe, number):
     probe.observe(1.5)
     rig.finish().assert_held(began)
     assert rig.command_time[-1] < rig.time[-1] - 1
-    assert flag.exists()
+    assert flag.read_text() == f"/{probe.namespace}/manager"
     assert "adp_controller: fault: asked to exit" in probe.reports

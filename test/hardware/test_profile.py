@@ -1,15 +1,18 @@
 """Driver profiles."""
 
+import re
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from adp_controller.profile import load_profile, parse_profile
-from adp_controller.safety.limits import Limits
+from adp_controller.profile import Limits, load_profile, parse_profile
 from arm_core.errors import InputError
 from arm_core.inputs import parse_yaml
 from arm_core.model.arm import Arm
+from arm_core.ros.discovery import WHEELS, refuse_other_distribution
+from arm_learning.system.runner import run_nodes
 
 CONFIG = Path(__file__).parents[2] / "config"
 GOOD = {
@@ -34,11 +37,33 @@ def test_shipped_profiles_match_their_controller_configuration(name, controllers
     path = CONFIG / "profiles" / f"{name}.yaml"
     profile = load_profile(str(path))
     content = parse_yaml((CONFIG / "ros2_control" / f"{controllers}.yaml").read_text())
+    content = content.get("/**", content)
     controller = content[profile.commands_topic.split("/")[0]]["ros__parameters"]
     assert controller == {"joints": list(profile.joints), "interface_name": "effort"}
     assert content["controller_manager"]["ros__parameters"]["update_rate"] == profile.rate
     assert "Not yet run on" in path.read_text()
     Limits.of(Arm.load(robot), profile).require_finite(Arm.load(robot))
+
+
+def test_the_franka_profile_serves_the_fr3_and_the_panda_each_with_its_own_limits():
+    profile, panda = load_profile(str(CONFIG / "profiles" / "franka.yaml")), Arm.load("panda")
+    urdf = re.sub(r'velocity="[^"]*"', 'velocity="10"', panda.urdf.replace("panda_", "left_fr3_"))
+    joints = tuple(f"left_fr3_joint{i}" for i in range(1, 8))
+    fr3 = Arm(urdf, joints[::-1])
+    assert profile.for_arm(fr3).joints == joints
+    assert Limits.of(fr3, profile).velocity.tolist() == [5.26, 4.18, 5.26, *[2.62] * 4]
+    assert Limits.of(panda, profile).velocity.tolist() == panda.velocity_limit.tolist()
+
+
+def test_the_wheels_keep_out_of_another_distributions_domain(monkeypatch):
+    ours = [name for wheel, name in WHEELS.items() if any(metadata.distributions(name=wheel))]
+    if not ours:
+        pytest.skip("ROS does not come from the wheels here")
+    monkeypatch.setenv("ROS_DISTRO", ours[0])
+    refuse_other_distribution()
+    monkeypatch.setenv("ROS_DISTRO", "humble")
+    with pytest.raises(InputError, match="humble is sourced"):
+        run_nodes([], "", {})
 
 
 def test_limits_follow_the_joints_names_and_never_exceed_the_urdfs():

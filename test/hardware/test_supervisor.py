@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adp_controller.profile import parse_profile
+from adp_controller.safety.envelope import Envelope
 from adp_controller.safety.supervisor import Supervisor
 from arm_core.model.arm import Arm
+from arm_core.model.rotors import known_rotor_inertia
 from arm_sim.plant import Plant
 
 POSES = {
@@ -27,14 +29,25 @@ def supervisor_of(arm, **entries):
 class Loop:
     """An arm that moves at `speed` when it is told to stop, with commands two ticks late."""
 
-    def __init__(self, robot, speed=1.0, mass_scale=1.2, rate=500, **entries):
+    def __init__(
+        self, robot, speed=1.0, mass_scale=1.2, rate=500, rotors=1.0, friction=0.2, **entries
+    ):
         physics = pytest.importorskip("mujoco_driver")
-        self.arm = arm = Arm.load(robot)
+        arm = robot if isinstance(robot, Arm) else Arm.load(robot)
+        self.arm = arm = arm.with_parameters(rotor_inertia=known_rotor_inertia(arm))
         self.period, self.time = 1 / rate, 0.0
         self.supervisor = supervisor_of(arm, rate=rate, **entries)
+        pose = next(pose for pose in POSES.values() if len(pose) == arm.dof)
         own = entries.get("adds_gravity", False)
         self.plant = physics.MujocoArm(
-            arm.urdf, arm.joints, POSES[robot], self.period, mass_scale, adds_gravity=own
+            arm.urdf,
+            arm.joints,
+            pose,
+            self.period,
+            mass_scale,
+            friction,
+            own,
+            rotors * arm.rotor_inertia,
         )
         self.plant.data.qvel[:] = speed
         self.start = self.plant.position
@@ -43,6 +56,7 @@ class Loop:
         self.supervisor.disturbance = 0 * gravity if own else arm.gravity(self.start) - gravity
         self.supervisor.take_over(gravity, "test")
         self.commands, self.late = [gravity], deque([gravity] * 2)
+        self.positions = []
 
     def run(self, seconds, reading=lambda q, v: (q, v), **physics):
         for _ in range(round(seconds / self.period)):
@@ -55,6 +69,7 @@ class Loop:
             self.commands.append(self.commands[-1] if command is None else command)
             self.late.append(self.commands[-1])
             self.plant.step(self.late.popleft(), **physics)
+            self.positions.append(self.plant.position)
 
     def check(self, travel, speed=0.02):
         limits = self.supervisor.limits
@@ -75,6 +90,44 @@ def test_a_moving_arm_is_stopped_and_held(robot, settings):
     loop.run(4)
     loop.check(travel=0.4)
     assert loop.supervisor.stop.at_rest
+
+
+def assert_stops_within_the_envelope(arm, rotors, **settings):
+    """Without friction, which would help. It may use a tenth of the envelope's margin."""
+    random = np.random.default_rng(0)
+    for speed in (np.ones(arm.dof), 2 * np.eye(arm.dof)[-1], random.uniform(-1.5, 1.5, arm.dof)):
+        loop = Loop(arm, speed, mass_scale=1.1, rotors=rotors, friction=0, **settings)
+        low, high = Envelope(loop.arm, loop.supervisor.limits).stopping_range(loop.start, speed)
+        loop.run(1.5)
+        beyond = np.maximum(
+            np.minimum(low, loop.start) - loop.positions,
+            loop.positions - np.maximum(high, loop.start),
+        )
+        assert beyond.max() < 0.005
+        loop.check(travel=0.5)
+
+
+@pytest.mark.parametrize("settings", [{}, {"rate": 125}], ids=str)
+@pytest.mark.parametrize("rotors", [0.5, 1, 3])
+@pytest.mark.parametrize("robot", ["ur5", "panda"])
+def test_the_stop_and_the_envelope_bear_a_wrong_rotor_inertia(robot, rotors, settings):
+    assert_stops_within_the_envelope(Arm.load(robot), rotors, **settings)
+
+
+@pytest.mark.parametrize("rotors", [0.5, 3])
+@pytest.mark.parametrize("name", ["ur5e", "fer"])
+def test_so_they_do_on_the_vendors_files_whose_last_link_weighs_nothing(public_data, name, rotors):
+    joints = [f"fer_joint{i}" for i in range(1, 8)] if name == "fer" else None
+    arm = Arm.load(public_data / "urdf" / f"{name}_from_xacro.urdf", joints)
+    assert_stops_within_the_envelope(arm, rotors)
+
+
+def test_a_load_that_the_model_lacks_is_not_let_sink():
+    loop = Loop("two_link", speed=0.0, mass_scale=2.5, friction=0)
+    loop.run(3)
+    loop.start = loop.plant.position
+    loop.run(2)
+    loop.check(travel=0.001)
 
 
 @pytest.mark.parametrize("robot", POSES)
