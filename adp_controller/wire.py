@@ -1,4 +1,4 @@
-"""The three messages of every tick as CDR bytes, which takes half the time of message objects."""
+"""States and commands as CDR bytes, which takes half the time of message objects."""
 
 import struct
 from collections.abc import Sequence
@@ -9,9 +9,8 @@ import numpy as np
 from rosbags.typesys import Stores, get_typestore
 
 from arm_core.arrays import Array
+from arm_core.tracking_message import LITTLE_ENDIAN, strings
 
-LITTLE_ENDIAN = b"\x00\x01\x00\x00"
-_COUNT = struct.Struct("<I")
 _TYPES = get_typestore(Stores.ROS2_JAZZY)
 
 
@@ -70,7 +69,7 @@ class StateReader:
         elif raw[:2] != LITTLE_ENDIAN[:2]:
             self.complaint = "they are not little-endian CDR"
         else:
-            names = len(_strings([state.header.frame_id])) - 4 + len(_strings(state.name))
+            names = len(strings([state.header.frame_id])) - 4 + len(strings(state.name))
             self._header, self._size = raw[12 : 12 + names + 4], len(raw)
             first = 4 + -(-(8 + names + 4) // 8) * 8
             self._velocities_at = first + 8 * count
@@ -98,30 +97,3 @@ class CommandCodec:
         if message.data.shape != self._order.shape or not np.isfinite(message.data).all():
             return None
         return np.array(message.data[np.argsort(self._order)], dtype=float)
-
-
-class TrackingEncoder:
-    """arm_learning/Tracking."""
-
-    _SCALARS = struct.Struct("<iIQdII")
-
-    def __init__(self, joints: Sequence[str]) -> None:
-        self._count = len(joints)
-        self._between = struct.pack("<I4x", len(joints))
-        self._names = _strings(joints)
-
-    def encode(
-        self, stamp: tuple[int, int], tick: int, time: float, demonstration: int, *vectors: Array
-    ) -> bytes:
-        """`vectors` are the message's arrays of numbers, in its order."""
-        scalars = self._SCALARS.pack(*stamp, tick, time, demonstration, self._count)
-        body = self._between.join([vector.tobytes() for vector in vectors])
-        return LITTLE_ENDIAN + scalars + body + self._names
-
-
-def _strings(texts: Sequence[str]) -> bytes:
-    """A sequence of strings, padded to four bytes."""
-    encoded = (text.encode() + b"\0" for text in texts)
-    return _COUNT.pack(len(texts)) + b"".join(
-        _COUNT.pack(len(text)) + text + bytes(-len(text) % 4) for text in encoded
-    )

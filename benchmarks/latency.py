@@ -1,9 +1,8 @@
-"""From state published to torque received: the controller beside a do-nothing rclpy echo node."""
+"""From state published to torque received: the controller beside nodes that only echo."""
 
 import json
 import os
 import secrets
-import signal
 import subprocess
 import sys
 import tempfile
@@ -21,7 +20,9 @@ from adp_controller.nodes.controller import PRIORITY
 from adp_controller.wire import CommandCodec
 from arm_core import topics
 from arm_core.model.arm import Arm
+from arm_core.model.rotors import known_rotor_inertia
 from arm_core.ros import qos
+from arm_core.ros.node import run
 from arm_core.ros.process import go_realtime
 from arm_sim.plant import Plant
 from benchmarks.common import print_table
@@ -31,7 +32,7 @@ WARM_UP, DURATION = 4.0, 10.0
 
 
 def echo(namespace, joints):
-    """The peer: typed messages, the stock executor, no work, and the controller's priority."""
+    """As most write it: typed messages and the stock executor, with the controller's priority."""
     rclpy.init()
     node = rclpy.create_node("echo", namespace=namespace)
     publisher = node.create_publisher(Float64MultiArray, topics.COMMANDS, qos.COMMANDS)
@@ -44,26 +45,26 @@ def echo(namespace, joints):
 
 
 def bare_echo(namespace, joints):
-    """The least that Python can do: bytes that are ready, on the events executor."""
-    rclpy.init()
-    node = rclpy.create_node("echo", namespace=namespace)
-    publisher = node.create_publisher(Float64MultiArray, topics.COMMANDS, qos.COMMANDS)
-    send = publisher.handle.publish_raw
-    command = serialize_message(Float64MultiArray(data=[0.0] * int(joints)))
-    node.create_subscription(
-        JointState, topics.JOINT_STATES, lambda _: send(command), qos.STATES, raw=True
-    )
-    executor = EventsExecutor()
-    executor.add_node(node)
-    go_realtime(PRIORITY)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    while True:
-        executor.spin_once(timeout_sec=0.1)
+    """The peer, built like ours: bytes, the events executor, UDP, and the same priority."""
+
+    def make_nodes():
+        node = rclpy.create_node("echo", namespace=namespace)
+        publisher = node.create_publisher(Float64MultiArray, topics.COMMANDS, qos.COMMANDS)
+        send = publisher.handle.publish_raw
+        command = serialize_message(Float64MultiArray(data=[0.0] * int(joints)))
+        node.create_subscription(
+            JointState, topics.JOINT_STATES, lambda _: send(command), qos.STATES, raw=True
+        )
+        go_realtime(PRIORITY)
+        return [node]
+
+    run(make_nodes, shared_memory=False)
 
 
 def drive(namespace, robot, rate, moves):
     """A driver that times each answer. It steps its arm only after the answer has come."""
     arm, period = Arm.load(robot), 1 / int(rate)
+    arm = arm.with_parameters(rotor_inertia=known_rotor_inertia(arm))
     plant = Plant(arm, POSES[robot], np.zeros(arm.dof))
     codec, state = CommandCodec(arm.joints, arm.joints), JointState(name=arm.joints)
     sent, received, ready = [], [], []
@@ -127,6 +128,7 @@ def measure(robot, rate, peer):
             "adds_gravity": False,
             "effort": "torque",
             "torque_rate_limit": 1000,
+            "joint_order_checked": True,
         },
     }
     with tempfile.TemporaryDirectory() as folder:
@@ -158,14 +160,14 @@ def measure(robot, rate, peer):
 def rows():
     for robot in POSES:
         for rate in (500, 1000):
-            peer, bare, ours = (measure(robot, rate, name) for name in ("echo", "bare_echo", ""))
-            medians = peer[0], bare[0], ours[0], round(ours[0] / peer[0], 2)
+            stock, peer, ours = (measure(robot, rate, name) for name in ("echo", "bare_echo", ""))
+            medians = peer[0], ours[0], round(ours[0] / peer[0], 2), stock[0]
             yield robot, rate, *medians, peer[1], ours[1], f"{ours[2]} of {ours[3]}"
 
 
 def main():
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    header = ["Arm", "Hz", "Echo", "Bare echo", "Ours", "Ours over echo", "Echo, 99%", "Ours, 99%"]
+    header = ["Arm", "Hz", "Echo", "Ours", "Ours over echo", "Stock echo", "Echo, 99%", "Ours, 99%"]
     print_table("Latency in µs", [*header, "Our missed ticks"], rows())
 
 

@@ -9,9 +9,9 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from adp_controller.nodes.driver import DriverLink
-from adp_controller.wire import TrackingEncoder
 from arm_core import topics
 from arm_core.ros import qos
+from arm_core.tracking_message import TrackingEncoder
 
 if TYPE_CHECKING:  # the guard does without the control laws
     from adp_controller.session import Session

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adp_controller.wire import CommandCodec, StateReader, TrackingEncoder
+from adp_controller.wire import CommandCodec, StateReader
+from arm_core.tracking_message import DEFINITION, TrackingEncoder, tick_and_demonstration
 
 serialization = pytest.importorskip("rclpy.serialization")
 pytestmark = pytest.mark.ros
@@ -62,3 +63,5 @@ def test_commands_and_ticks_are_what_rclpy_reads(joints, random):
     stamp, *scalars, name = (getattr(tick, field) for field in tick.get_fields_and_field_types())
     assert (stamp.sec, stamp.nanosec, *scalars[:3], name) == (1, 2, 3, 4.5, 6, joints)
     assert np.array_equal(scalars[3:], vectors)
+    assert tick_and_demonstration(serialization.serialize_message(tick)) == (3, 6)
+    assert [name for name, _ in DEFINITION[2:]] == list(tick.get_fields_and_field_types())[1:]
