@@ -20,13 +20,19 @@ if TYPE_CHECKING:
     from arm_core.model.arm import Arm as Arm
     from arm_core.model.features import Feature as Feature
     from arm_core.model.features import Points as Points
+    from arm_core.model.kinematics import Pose as Pose
     from arm_core.model.motion import Motion as Motion
+    from arm_core.model.primitive import Prediction as Prediction
     from arm_core.model.task import Task as Task
     from arm_core.optimal.planner import Plan as Plan
     from arm_core.recordings.recording import read_motions as read_motions
     from arm_core.task_file import load_task as load_task
     from arm_core.task_file import make_task as make_task
+    from arm_learning.identification import Identified as Identified
+    from arm_learning.identification import excite as excite
+    from arm_learning.identification import identify as identify
     from arm_learning.learning import learn as learn
+    from arm_learning.people import Learned as Learned
     from arm_learning.planning import plan as plan
     from arm_learning.planning import tracking_task as tracking_task
     from arm_learning.results.result import NotIdentifiedError as NotIdentifiedError
@@ -39,12 +45,16 @@ _MODULES = {
     "arm_core.errors": ("ArmLearningError", "InputError"),
     "arm_core.model.arm": ("Arm",),
     "arm_core.model.features": ("Feature", "Points"),
+    "arm_core.model.kinematics": ("Pose",),
     "arm_core.model.motion": ("Motion",),
+    "arm_core.model.primitive": ("Prediction",),
     "arm_core.model.task": ("Task",),
     "arm_core.optimal.planner": ("Plan",),
     "arm_core.recordings.recording": ("read_motions",),
     "arm_core.task_file": ("load_task", "make_task"),
+    "arm_learning.identification": ("Identified", "excite", "identify"),
     "arm_learning.learning": ("learn",),
+    "arm_learning.people": ("Learned",),
     "arm_learning.planning": ("plan", "tracking_task"),
     "arm_learning.results.result": ("NotIdentifiedError", "Result"),
     "arm_learning.saving": ("save",),

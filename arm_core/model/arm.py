@@ -196,7 +196,10 @@ class Arm:
             by_q, by_v, by_u = map(self._square, blocks)
             a = self.data.ddq[self._from_model].copy()
         else:
-            a, by_u = self.acceleration(q, v, u), np.linalg.inv(self.mass_matrix(q))
+            a, by_u = (
+                self.acceleration(q, v, u),
+                np.array(np.linalg.inv(self.mass_matrix(q)), float),
+            )
             state = self.configuration(q), self.tangent(v), self.tangent(a)
             blocks = pin.computeRNEADerivatives(self.model, self.data, *state)
             by_q, by_v = (-by_u @ self._square(block) for block in blocks[:2])

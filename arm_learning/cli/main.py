@@ -11,7 +11,18 @@ from collections.abc import Sequence
 
 from arm_core.errors import ArmLearningError, InputError
 
-COMMANDS = ("demo", "hardware", "track", "learn", "plan", "record", "inspect", "reproduce")
+COMMANDS = (
+    "demo",
+    "hardware",
+    "execute",
+    "track",
+    "identify",
+    "learn",
+    "plan",
+    "record",
+    "inspect",
+    "reproduce",
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

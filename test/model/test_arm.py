@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from arm_core.errors import InputError
 from arm_core.model import batch
 from arm_core.model.arm import Arm
-from arm_core.model.integrators import advance
+from arm_core.optimal.steps import advance
 
 INERTIAL = """<inertial><origin xyz="0.2 0.05 0.1"/><mass value="1.5"/>
   <inertia ixx="0.02" iyy="0.03" izz="0.04" ixy="0.001" ixz="0" iyz="0"/></inertial>"""

@@ -1,0 +1,273 @@
+"""Identifying an arm from logs, planning the motion for such a log, and saving what was found."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from arm_core import inputs
+from arm_core.arrays import Array
+from arm_core.errors import InputError
+from arm_core.files import Place
+from arm_core.identification import torque_model
+from arm_core.identification.bodies import corrected_urdf
+from arm_core.identification.fit import Fit, fit_arm
+from arm_core.identification.regression import Log
+from arm_core.identification.torque_model import Kinematics, Smoothed
+from arm_core.model import batch
+from arm_core.model.motion import Motion, checked_motion
+from arm_core.model.task import Task
+from arm_core.optimal.planner import Plan, plan_bounds
+from arm_core.recordings.recording import Range, read_stretches
+from arm_core.task_file import as_task
+from arm_learning import saving
+from arm_learning.recorded_tasks import task_for_recordings
+from arm_learning.results.result import NotIdentifiedError
+from arm_learning.values import Numbers, parse_start
+
+EFFORTS = ("torque", "current")
+UNCERTAINTY = "uncertainty.json"
+# A shorter stretch, in seconds or in rows, is all edge to the filters.
+SHORTEST_STRETCH, FEWEST_ROWS = 1.0, 20
+# The share of the held-out torque's variation that a model may leave unexplained.
+POOR_FIT = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Identified:
+    """An arm's dynamics, as its logs show them.
+
+    Attributes:
+        task: What was asked, with the arm of the URDF.
+        fit: The parameters, their uncertainty, and the torques on held-out time.
+        notes: What the readers had to say about the logs.
+        sources: The files that it came from, which saving it must not replace.
+    """
+
+    task: Task
+    fit: Fit
+    notes: Sequence[str] = ()
+    sources: Sequence[Path] = ()
+
+    def torque(self, motion: Motion) -> Array:
+        """(N, n): the torque in N·m that the motion would take, as a log would show it.
+
+        It is computed from the positions. Divide by `gains` for a motor current.
+        """
+        checked_motion(motion, self.task.arm.dof)
+        cutoff = torque_model.MARGIN * torque_model.bandwidth(motion)
+        path = Smoothed(motion.time, motion.position, cutoff)
+        return self.fit.model.torque(Kinematics.along(path, motion.time - self.fit.model.lag))
+
+    @property
+    def gains(self) -> Array:
+        """(n,) N·m for each unit of the logged effort; 1 where that is a torque."""
+        return self.fit.model.gains
+
+    @property
+    def errors(self) -> dict[str, Array]:
+        """Each joint's RMS torque error in N·m on held-out time: `identified`, and the `urdf`'s."""
+        measured, predicted, nominal = self._held_out()
+        models = {"identified": predicted, "urdf": nominal}
+        return {name: np.sqrt(np.mean((measured - u) ** 2, axis=0)) for name, u in models.items()}
+
+    @property
+    def status(self) -> str:
+        """`identified`, or `poor_fit` if no arm like the URDF's takes these torques."""
+        logged = self.fit.variation
+        missed = np.linalg.norm(self.errors["identified"]) > POOR_FIT * np.linalg.norm(logged)
+        return "poor_fit" if missed or self.fit.implausible else "identified"
+
+    @property
+    def reason(self) -> str:
+        """The verdict in a sentence."""
+        if self.status == "poor_fit":
+            return (
+                "No arm like the URDF's takes these efforts. Check that they are the joints' whole "
+                "torques, gravity included, that the URDF's root stands as the arm's base does, "
+                "and that nothing touched the arm."
+            )
+        ours, nominal = (np.sqrt(np.mean(error**2)) for error in self.errors.values())
+        return (
+            f"On time that was held out, the identified arm's torque is off by {ours:.3g} N·m, "
+            f"where the URDF's is off by {nominal:.3g}."
+        )
+
+    @property
+    def exit_status(self) -> int:
+        """What the command returns."""
+        return 0 if self.status == "identified" else NotIdentifiedError.exit_status
+
+    def summary(self) -> dict[str, Any]:
+        """The content of result.json."""
+        fit, joints = self.fit, self.task.arm.joints
+
+        def by_joint(values: Array) -> dict[str, float]:
+            return dict(zip(joints, values.tolist(), strict=True))
+
+        return {
+            "status": self.status,
+            "reason": self.reason,
+            "joints": joints,
+            "held_out_error": {name: by_joint(error) for name, error in self.errors.items()},
+            "effort": EFFORTS[fit.currents],
+            "gains": by_joint(self.gains),
+            "gain_deviations": by_joint(self.gains * fit.gain_deviations),
+            "payload": dict(zip(("mass", "deviation"), fit.payload, strict=True)),
+            "lag": fit.model.lag,
+            "parameters": {name: entry._asdict() for name, entry in fit.parameters.items()},
+            "undetermined": fit.undetermined,
+            "notes": self.notes,
+        }
+
+    def _held_out(self) -> list[Array]:
+        parts = [(part.measured, part.predicted, part.nominal) for part in self.fit.held_out]
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+def identify(
+    task: Task | Place,
+    logs: Place | Iterable[Place | Motion],
+    *,
+    effort: str | None = None,
+    loaded: Iterable[Place | Motion] = (),
+    payload: float | str | None = None,
+    topic: str | None = None,
+    ranges: Sequence[Range] | None = None,
+) -> Identified:
+    """Fit the arm's inertias, rotor inertia, friction, offsets and payload, with the URDF as prior.
+
+    Args:
+        task: Only its robot is used.
+        logs: Bags, CSV files or motions in memory, with positions and efforts.
+        effort: `torque` or `current`. By default its unit or its size tells, or else you are asked.
+        loaded: Further logs, in which the arm carried a weighed payload. They fix the gains.
+        payload: That payload's mass in kg.
+        topic: A bag's topic, where several would do.
+        ranges: The (start, end) seconds to use of each file; by default all.
+    """
+    groups = [[logs] if isinstance(logs, Place) else list(logs), list(loaded)]
+    paths = [Path(item) for group in groups for item in group if isinstance(item, Place)]
+    given, task = task, task_for_recordings(task, paths)
+    if not groups[0]:
+        raise InputError("there is nothing to identify from; give at least one log")
+    if bool(groups[1]) != (payload is not None):
+        raise InputError("give the logs with a weighed payload and its mass together")
+    with inputs.within("payload"):
+        weighed = 0.0 if payload is None else inputs.bounded(payload, 1e-3, 1e4)
+    currents = None if effort is None else inputs.choice(effort, "effort", EFFORTS) == "current"
+    notes: list[str] = []
+    stretches = []
+    for carrying, group in enumerate(groups):
+        motions = [checked_motion(m, task.arm.dof) for m in group if isinstance(m, Motion)]
+        if files := [item for item in group if isinstance(item, Place)]:
+            read = read_stretches(files, task, topic, ranges)
+            motions, notes = motions + read.motions, notes + read.notes
+            currents = True if currents is None and read.currents else currents
+        stretches += [Log(motion, bool(carrying)) for motion in motions if _is_usable(motion)]
+    sources = [Path(item).absolute() for item in (given, *paths) if isinstance(item, Place)]
+    fit = fit_arm(task.arm, stretches, currents, weighed)
+    return Identified(task, fit, notes, [*sources, *filter(None, [task.arm.source])])
+
+
+def excite(
+    task: Task | Place, start: Numbers, duration: float | str = 20.0, headroom: float | str = 0.4
+) -> Plan:
+    """A motion to log for `identify`, within the arm's limits and clear of the task's obstacles.
+
+    Args:
+        start: (n,) the pose in rad or m around which it moves, and where it starts and ends.
+        duration: Seconds.
+        headroom: The share of each limit to leave unused, since the URDF is not yet to be trusted.
+    """
+    from arm_core.identification.excitation import excitation
+    from arm_core.model.scene import scene_of
+
+    task = as_task(task)
+    arm = task.arm
+    q, v = parse_start(start, arm)
+    if v.any():
+        raise InputError("start: the motion starts at rest; give positions alone")
+    with inputs.within("duration"):
+        duration = inputs.bounded(duration, 5, 600)
+    with inputs.within("headroom"):
+        bounds = plan_bounds(arm, np.append(q, v), inputs.bounded(headroom, 0, 0.9))
+    path = excitation(arm, q, duration, bounds, scene_of(task))
+    effort = batch.torques(arm, *path.at(path.time + (path.time[1] - path.time[0]) / 2))
+    effort[-1] = np.nan
+    return Plan(task, Motion(path.time, path.position, path.velocity, effort), np.nan, (), q)
+
+
+def _is_usable(motion: Motion) -> bool:
+    if motion.effort is None or not np.isfinite(motion.effort[:-1]).all():
+        raise InputError(
+            f"{motion.label or 'a motion'}: it has no effort for every joint, and identifying "
+            "needs torques or motor currents; log the driver's `effort`"
+        )
+    return len(motion.time) >= FEWEST_ROWS and float(np.ptp(motion.time)) >= SHORTEST_STRETCH
+
+
+def terminal_text(result: Identified, folder: Path) -> str:
+    """What the command prints of a result that it saved in `folder`."""
+    fit, arm, errors = result.fit, result.fit.arm, result.errors
+    columns = {
+        "error, N·m": errors["identified"],
+        "URDF's error": errors["urdf"],
+        "rotor, kg·m²": arm.rotor_inertia,
+        "damping": arm.damping,
+        "friction, N·m": arm.dry_friction,
+        **({"N·m per unit": result.gains} if fit.currents else {}),
+    }
+    width = max(map(len, (*arm.joints, "joint")))
+    lines = ["joint".ljust(width) + "".join(f"{title:>15}" for title in columns)]
+    for joint, *row in zip(arm.joints, *columns.values(), strict=True):
+        lines.append(joint.ljust(width) + "".join(f"{value:15.3g}" for value in row))
+    sentences = [result.reason]
+    if result.status == "identified":
+        sentences.append("The payload is {:.2f} ± {:.2f} kg.".format(*fit.payload))
+        if fit.currents:
+            sentences.append(
+                "The effort was taken as a motor current. Its gains, and so all masses, are known "
+                f"to {fit.gain_deviations.min():.0%} at best; see --loaded."
+            )
+        sentences.append(
+            f"The logs left {len(fit.undetermined)} of {len(fit.parameters)} parameters "
+            "undetermined; the report names them."
+        )
+        if guessed := np.array(arm.joints)[arm.rotor_inertia == 0].tolist():
+            sentences.append(f"They show no rotor inertia for {', '.join(guessed)}.")
+        sentences.append(f"From now on, use {folder / 'task.yaml'}.")
+    text = textwrap.fill(" ".join(sentences), 100, break_on_hyphens=False, break_long_words=False)
+    return "\n".join([*lines, "", text, "", f"The report is {folder / 'report.html'}"])
+
+
+@saving.save.register
+def _save(result: Identified, path: Place) -> Path:
+    from arm_learning.report.identification import report_html
+
+    folder, task, extra = Path(path), result.task, {}
+    if good := result.status == "identified":
+        arm = result.fit.arm
+        extra[saving.ROBOT] = corrected_urdf(arm, folder)
+        extra[UNCERTAINTY] = result.fit.uncertainty.dumps(arm)
+        task = replace(task, arm=arm).with_entries(
+            robot=folder.resolve() / saving.ROBOT,
+            xacro_args=None,
+            rotor_inertia=arm.rotor_inertia.tolist(),
+            friction_velocity=arm.friction_velocity,
+            model_uncertainty=folder.resolve() / UNCERTAINTY,
+        )
+    remark = f"{'Identified by arm-learning' if good else 'The arm is unchanged'}. {result.reason}"
+    return saving.write_folder(
+        folder,
+        result.summary(),
+        task,
+        remark,
+        report_html(result.summary(), result.fit.held_out),
+        good=good,
+        inputs=result.sources,
+        extra=extra,
+    )
