@@ -101,8 +101,8 @@ def hardware_task(task: Task, profile: Profile, simulated: bool = False) -> Task
         simulated: Whether the driver is a simulator, which may or may not model the motors.
     """
     Limits.of(task.arm, profile).require_finite(task.arm)
-    if "rotor_inertia" not in task.entries:
-        known = known_rotor_inertia(task.arm)
+    if (missing := np.isnan(stated := task.stated_rotor_inertia)).any():
+        known = np.where(missing, known_rotor_inertia(task.arm), stated)
         if np.isnan(known).any():
             raise InputError(
                 f"'rotor_inertia' is missing, and joint '{task.arm.joints[known.argmax()]}' is no "
@@ -111,12 +111,12 @@ def hardware_task(task: Task, profile: Profile, simulated: bool = False) -> Task
                 "squared, in kg·m² (0 for a direct drive), or take the task that `arm-learning "
                 "identify` writes. The true value may be from half to three times the one given"
             )
-        if known.any() and simulated:
+        if known[missing].any() and simulated:
             raise InputError(
                 "'rotor_inertia' is missing, and a simulator may lack the real arm's motors. Give "
                 f"the simulator's armature, or 0 if it has none; the real arm has {known.tolist()}"
             )
-        if known.any():
+        if known[missing].any():
             urdf = task.arm.urdf if task.entries["robot"] == FROM_TOPIC else None
             task = make_task({**task.describe(), "rotor_inertia": known.tolist()}, urdf=urdf)
     task.arm.require_inertia()

@@ -237,8 +237,8 @@ def terminal_text(result: Identified, folder: Path) -> str:
             f"The logs left {len(fit.undetermined)} of {len(fit.parameters)} parameters "
             "undetermined; the report names them."
         )
-        if guessed := np.array(arm.joints)[arm.rotor_inertia == 0].tolist():
-            sentences.append(f"They show no rotor inertia for {', '.join(guessed)}.")
+        if guessed := np.array(arm.joints)[~fit.known_rotors].tolist():
+            sentences.append(f"They do not show the rotor inertia of {', '.join(guessed)}.")
         sentences.append(f"From now on, use {folder / 'task.yaml'}.")
     text = textwrap.fill(" ".join(sentences), 100, break_on_hyphens=False, break_long_words=False)
     return "\n".join([*lines, "", text, "", f"The report is {folder / 'report.html'}"])
@@ -253,10 +253,11 @@ def _save(result: Identified, path: Place) -> Path:
         arm = result.fit.arm
         extra[saving.ROBOT] = corrected_urdf(arm, folder)
         extra[UNCERTAINTY] = result.fit.uncertainty.dumps(arm)
+        rotors = np.where(result.fit.known_rotors, arm.rotor_inertia, task.stated_rotor_inertia)
         task = replace(task, arm=arm).with_entries(
             robot=folder.resolve() / saving.ROBOT,
             xacro_args=None,
-            rotor_inertia=arm.rotor_inertia.tolist(),
+            rotor_inertia=[None if np.isnan(value) else value for value in rotors.tolist()],
             friction_velocity=arm.friction_velocity,
             model_uncertainty=folder.resolve() / UNCERTAINTY,
         )

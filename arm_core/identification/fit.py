@@ -62,6 +62,7 @@ class Fit:
     Attributes:
         model: With every term, fitted to all of the logs.
         arm: Its nearest arm with the friction that a URDF and a task can state.
+        known_rotors: (n,) whether the logs gave each rotor's inertia; else `arm` has the task's.
         uncertainty: Around `arm`.
         parameters: Those of `arm`, and the torque's offsets, by name.
         undetermined: The parameters that the logs left at least half as uncertain as before.
@@ -74,6 +75,7 @@ class Fit:
 
     model: TorqueModel
     arm: Arm
+    known_rotors: Mask
     uncertainty: Uncertainty
     parameters: dict[str, Parameter]
     undetermined: list[str]
@@ -247,10 +249,9 @@ def _summarise(
     mean[blocks["torque_offset"]] = model.joints[:, terms.OFFSET]
 
     rotors = model.joints[:, terms.ROTOR] + in_wrist @ model.wrist
+    known = _inertia_is_known(model, rotors, root)
     arm = model.bodies.with_parameters(
-        rotor_inertia=np.where(
-            _inertia_is_known(model, rotors, root), rotors, nominal.rotor_inertia
-        ),
+        rotor_inertia=np.where(known, rotors, nominal.rotor_inertia),
         damping=friction.damping,
         dry_friction=friction.dry,
         friction_velocity=friction.speed,
@@ -268,6 +269,7 @@ def _summarise(
     return Fit(
         model,
         arm,
+        known,
         default.replaced(fitted, covariance[np.ix_(fitted, fitted)], mean),
         {
             name: Parameter(*row)

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from arm_core import inputs
 from arm_core.arrays import Array
 from arm_core.errors import InputError
@@ -18,13 +20,13 @@ from arm_core.model.columns import parse_columns
 from arm_core.model.cost import Cost, parse_cost
 from arm_core.model.integrators import INTEGRATORS
 from arm_core.model.primitive import Primitive, parse_primitive
-from arm_core.model.reference_entry import KINDS, parse_references
-from arm_core.model.references import Goal, Reference
+from arm_core.model.references import Goal, Reference, Sinusoid, Waypoints
 from arm_core.model.uncertainty import Uncertainty, parse_uncertainty
 from arm_core.model.urdf import BUILT_IN
 
 FORMAT = 1
 LAWS = ("rollout", "paper")
+REFERENCES = ("goal", "goals", "sinusoid", "waypoints", "recording")
 FROM_TOPIC = "robot_description"
 KEYS = (
     "format",
@@ -80,6 +82,11 @@ class Task:
     def from_people(self) -> bool:
         """Whether cost and reference are left to be learned from people's demonstrations."""
         return not self.cost.terms
+
+    @property
+    def stated_rotor_inertia(self) -> Array:
+        """(n,) in kg·m², with NaN where the file gives none. The arm has 0 there."""
+        return np.array(self.entries.get("rotor_inertia"), float) + np.zeros(self.arm.dof)
 
     @cached_property
     def primitive(self) -> Primitive | None:
@@ -197,15 +204,15 @@ def parse_task(
                 "to learn them from people's demonstrations"
             )
         with within("reference"):
-            given = inputs.mapping(entries["reference"], KINDS)
+            given = inputs.mapping(entries["reference"], REFERENCES)
             if len(given) != 1:
-                raise InputError(f"give exactly one of: {', '.join(KINDS)}")
+                raise InputError(f"give exactly one of: {', '.join(REFERENCES)}")
             ((kind, value),) = given.items()
             if kind == "recording":
                 value = _path(folder, str(value))
             entries["reference"] = {kind: value}
             with within(kind):
-                references = parse_references(
+                references = _parse_references(
                     kind, value, arm, lambda p: read_recording(Path(p), arm)
                 )
         with within("cost"):
@@ -239,9 +246,12 @@ def _parse_arm(entries: dict[str, Any], urdf: str | None) -> Arm:
         raise InputError("xacro_args: expected entries like {ur_type: ur5e}")
     with within("friction_velocity"):
         friction_velocity = inputs.bounded(entries.get("friction_velocity", 1.0), 1e-3, 100)
+    rotors = entries.get("rotor_inertia", 0)
+    if isinstance(rotors, list):  # null stands for one that is not known
+        rotors = [0 if value is None else value for value in rotors]
     physics = {
         "friction_velocity": friction_velocity,
-        "rotor_inertia": entries.get("rotor_inertia", 0),
+        "rotor_inertia": rotors,
     }
     with within("robot"):
         if urdf is not None:
@@ -253,3 +263,63 @@ def _parse_arm(entries: dict[str, Any], urdf: str | None) -> Arm:
             for key, value in arguments.items()
         }
         return Arm.load(entries["robot"], joints, arguments, **physics)
+
+
+def _parse_references(
+    kind: str, value: Any, arm: Arm, read_recording: Callable[[str], Reference]
+) -> tuple[Reference, ...]:
+    """One reference; or one for each motion, under `goals`; or none, if they are `unknown`."""
+    if kind in ("goal", "goals") and str(value).strip().lower() == "unknown":
+        return ()
+    if kind == "goal":
+        return (Goal(inputs.vector(value, arm.joints)),)
+    if kind == "goals":
+        return tuple(Goal(inputs.vector(goal, arm.joints)) for goal in _items(value, "goals"))
+    if kind == "sinusoid":
+        return (_sinusoid(value, arm),)
+    if kind == "waypoints":
+        return (_waypoints(value, arm),)
+    return (read_recording(str(value)),)
+
+
+def _waypoints(value: Any, arm: Arm) -> Waypoints:
+    """Read a list of `{time, position}`, each with an optional `velocity` and `acceleration`."""
+    times: list[float] = []
+    columns: dict[str, list[Any]] = {"position": [], "velocity": [], "acceleration": []}
+    for index, item in enumerate(_items(value, "`{time: 1, position: [..]}`"), start=1):
+        with within(f"waypoint {index}"):
+            point = inputs.mapping(item, ("time", *columns), required=("time", "position"))
+            with within("time"):
+                time = inputs.bounded(point.pop("time"), 0, 86_400)
+                if times and time <= times[-1]:
+                    raise InputError(f"{time:g} s is not after the previous waypoint's time")
+                times.append(time)
+            for key, entry in point.items():
+                with within(key):
+                    columns[key].append(inputs.vector(entry, arm.joints))
+    for key, rows in columns.items():
+        if 0 < len(rows) < len(times):
+            raise InputError(f"only some waypoints have a {key}; give it for all or for none")
+    position, velocity, acceleration = (np.array(rows) for rows in columns.values())
+    return Waypoints(
+        np.array(times),
+        position,
+        velocity if velocity.size else None,
+        acceleration if acceleration.size else None,
+    )
+
+
+def _items(value: Any, example: str) -> list[Any]:
+    if not isinstance(value, list) or not value:
+        raise InputError(f"expected a list of {example}")
+    return value
+
+
+def _sinusoid(value: Any, arm: Arm) -> Sinusoid:
+    keys = ("offset", "amplitude", "frequency", "phase")
+    entries = inputs.mapping(value, keys, required=("amplitude", "frequency"))
+    vectors = []
+    for key in keys:
+        with within(key):
+            vectors.append(inputs.vector(entries.get(key, 0), arm.joints, broadcast=True))
+    return Sinusoid(*vectors)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from adp_controller.parameters import CONTROLLER_PARAMETERS
+from adp_controller.parameters import CONSOLE_PARAMETERS, CONTROLLER_PARAMETERS
 from adp_controller.profile import Profile
 from arm_core.model.task import KEYS
 from arm_core.recorder import parameters as recorder_parameters
 from arm_learning.cli.main import COMMANDS, build_parser
-from arm_learning.system.parameters import CONSOLE_PARAMETERS, MONITOR_PARAMETERS
+from arm_learning.system.parameters import MONITOR_PARAMETERS
 from arm_sim import parameters as simulator
 from ioc_agents import parameters as agents
 

@@ -144,14 +144,15 @@ def test_efforts_without_gravity_are_a_poor_fit(tmp_path, kind):
     assert not (tmp_path / "robot.urdf").exists()
 
 
-def test_a_joint_that_never_moved_gets_no_rotor_inertia():
+def test_a_joint_that_never_moved_gets_no_rotor_inertia(tmp_path):
     real, motion = RealArm("ur5", 4), excitation("ur5")
     position = motion.position.copy()
     position[:, 5] = 0
     still = al.Motion(motion.time, position)
     effort = real.torques(still) + np.random.default_rng(0).normal(0, 0.05, position.shape)
-    fit = al.identify(task_of("ur5"), [al.Motion(motion.time, position, None, effort)]).fit
-    assert fit.arm.rotor_inertia[5] == 0 and fit.arm.rotor_inertia[:5].all()
+    result = al.identify(task_of("ur5"), [al.Motion(motion.time, position, None, effort)])
+    fit, task = result.fit, al.load_task(al.save(result, tmp_path) / "task.yaml")
+    assert np.isnan(task.stated_rotor_inertia).tolist() == [False] * 5 + [True]
     assert {"wrist_3_joint/damping", "wrist_3_joint/rotor_inertia"} <= {*fit.undetermined}
 
 
