@@ -171,7 +171,7 @@ class Controller:
         self._exciter.interrupt()
         self._look_ahead(self._time + self.period)
 
-    def prepare(self, anticipate: bool = False) -> None:
+    def prepare(self) -> None:
         """Optional: do now the share of the next tick that needs no state, to cut its latency."""
         self._aim(self._time + self.period)
 

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from adp_controller.safety.envelope import reference_bounds
-from adp_controller.safety.limits import Limits
 from arm_core.arrays import Array
 from arm_core.errors import InputError
 from arm_core.inputs import within
@@ -32,14 +30,6 @@ def check_task(task: Task, torque_limit: Array) -> None:
             _check_recording(arm, reference, bounds)
         else:
             check_reference(arm, reference, bounds=bounds)
-
-
-def check_for_hardware(task: Task, limits: Limits) -> None:
-    """The same for a real arm, which needs every limit, and keeps a margin from each."""
-    limits.require_finite(task.arm)
-    check_task(task, limits.torque)
-    with within("with the safety margins of hardware (a plan needs --headroom)"):
-        check_reference(task.arm, task.reference, bounds=reference_bounds(task.arm, limits))
 
 
 def _check_recording(arm: Arm, reference: Reference, bounds: Bounds) -> None:

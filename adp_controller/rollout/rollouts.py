@@ -16,6 +16,9 @@ from arm_core.optimal.riccati import backward_step
 from arm_core.optimal.steps import RK4, runge_kutta
 
 RUNAWAY = 50.0  # errors are clipped to this, so that a rollout that fails stays finite
+# Speeds past this share of their limit are paid for: a whole limit more, for a second, costs this
+# many returns from the edge of the working range.
+SPEED_SHARE, SPEED_PENALTY = 0.9, 3.0
 
 
 class Starts(NamedTuple):
@@ -30,7 +33,8 @@ class Step(NamedTuple):
 
     Attributes:
         path: [e, μ] at the tick's start, middle and end, (3, N, 3n), with μ after the limits.
-        weights: H, (N, 3n, 3n).
+        weights: H, (N, 3n, 3n), with the penalty on speeds that are too high.
+        slopes: Half of the running cost's gradient along `path`.
         cost: The tick's cost, (N,).
     """
 
@@ -38,6 +42,7 @@ class Step(NamedTuple):
     decision: Decision
     path: Array
     weights: Array
+    slopes: Array
     cost: Array
 
 
@@ -45,6 +50,9 @@ def simulate(actor: Actor, reference: Reference, starts: Starts, steps: int) -> 
     """Hold μ over each of the design's ticks, within the torque limits."""
     design, schedule, error = actor.design, actor.schedule, starts.error
     arm, n, most = design.arm, design.arm.dof, design.bounds.torque
+    edge = np.einsum("kii,i->", schedule.value, actor.box**2) / len(schedule.value)
+    allowed = SPEED_SHARE * design.bounds.velocity
+    penalty = SPEED_PENALTY * edge / design.bounds.velocity**2
     for index in range(steps):
         centres = starts.time + (index + 0.5) * design.tick
         target = targets(arm, reference, centres)
@@ -61,9 +69,14 @@ def simulate(actor: Actor, reference: Reference, starts: Starts, steps: int) -> 
         end, stages = _advance(actor, target, error, feedback)
         points = np.concatenate([[*stages, end], np.tile(feedback, (5, 1, 1))], axis=2)
         weights = schedule.knots.rows(schedule.cost, centres)
-        rates = np.einsum("sni,sni->sn", points[:4], apply(weights, points[:4]))
-        path = np.array([points[0], (points[1] + points[2]) / 2, points[4]])
-        yield Step(target, decision, path, weights, design.tick * np.dot(RK4[1], rates))
+        slopes, speeds = apply(weights, points), target.velocity + points[..., n : 2 * n]
+        excess = speeds - speeds.clip(-allowed, allowed)
+        rates = np.einsum("sni,sni->sn", points, slopes) + excess**2 @ penalty
+        slopes[..., n : 2 * n] += penalty * excess
+        np.einsum("nii->ni", weights)[:, n : 2 * n] += penalty * (excess != 0).mean(axis=0)
+        path, slopes = (np.array([x[0], (x[1] + x[2]) / 2, x[4]]) for x in (points, slopes))
+        cost = design.tick * np.dot(RK4[1], rates[:4])
+        yield Step(target, decision, path, weights, slopes, cost)
         error = end
 
 
@@ -97,13 +110,13 @@ def improvements(actor: Actor, steps: list[Step], end: Array) -> Iterator[tuple[
     states = 2 * arm.dof
     curvature = actor.schedule.knots.rows(actor.schedule.value, end)
     costate = apply(curvature, steps[-1].path[2, :, :states])  # both are halved throughout
-    for target, _, path, weights, _ in reversed(steps):
+    for target, _, path, weights, slopes, _ in reversed(steps):
         e_q, e_v, feedback = np.split(path[1], 3, axis=1)
         torque = target.torque + feedback
         jacobian = batch.linearise(arm, target.position + e_q, target.velocity + e_v, torque)[1]
         half, whole = riccati.flows(jacobian, tick)
         transition, hessian = riccati.discretise(half, whole, weights, tick)
-        first, middle, last = tick / 6 * apply(weights, path)
+        first, middle, last = tick / 6 * slopes
         gradient = first + 4 * apply(transposed(half), middle) + apply(transposed(whole), last)
         gradient += apply(transposed(transition), costate)
 

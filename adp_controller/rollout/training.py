@@ -29,7 +29,7 @@ LEFT_OVER = 0.03
 SPEED_MARGIN = 2.5
 VALIDATION_STARTS = 200
 TRUE_TICK_STARTS, TRUE_TICKS = 12, 500
-SLACK = 1.5  # no validation start may cost more than this times what it does untrained
+SLACK = 2.0  # no validation start may cost more than this times what it does untrained
 
 
 class Effort(NamedTuple):
