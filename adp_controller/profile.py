@@ -1,6 +1,7 @@
 """A profile: what the controller must know about a driver, and what that makes of a task."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -181,7 +182,7 @@ def _topic(value: Any) -> str:
     return str(value)
 
 
-_READERS = {
+_READERS: dict[str, Callable[[Any], Any]] = {
     "rate": lambda value: inputs.bounded(value, 100, 2000),
     "adds_gravity": inputs.flag,
     "effort": lambda value: inputs.choice(value, "meaning", EFFORTS),

@@ -1,6 +1,7 @@
 """The region in which a real arm is allowed to move."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from adp_controller.profile import Limits
 from adp_controller.safety.stop import STIFFNESS, braking, loop_pace
@@ -74,7 +75,7 @@ class Envelope:
             "is past its tracking error bound, at",
         ) or self._first(self._pushed > CONTACT_TIME, disturbance, _PUSHED)
 
-    def _first(self, failed: Array, values: Array, text: str) -> str:
+    def _first(self, failed: NDArray[np.bool_], values: Array, text: str) -> str:
         if not failed.any():
             return ""
         joint = failed.argmax()

@@ -56,7 +56,7 @@ class FloatingLaw:
     def __call__(self, stamp: float, position: Array, velocity: Array) -> Array:
         """The total torque (n,) for a state."""
         mass = self._arm.mass_matrix(position)
-        inverse = np.linalg.inv(mass)
+        inverse = np.asarray(np.linalg.inv(mass), float)
         weights, least = self._link_weights(position), LEAST_DECELERATION * mass.diagonal()
         bound = self._limits.torque if self._share is None else self._share * weights + least
         friction = self._dry_friction(position, velocity, inverse, bound)

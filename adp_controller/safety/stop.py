@@ -44,7 +44,7 @@ def braking(arm: Arm, limits: Limits, position: Array, velocity: Array) -> tuple
     free = _free_torque(limits, arm.gravity(position))
     needed = np.maximum(2 * momentum / free, np.sqrt(4 * momentum / limits.torque_rate))
     kept = np.linalg.solve(mass + np.diag(extra), unknown)
-    return max(SHORTEST_BRAKING, float(needed.max())), kept
+    return max(SHORTEST_BRAKING, float(needed.max())), np.asarray(kept, float)
 
 
 def _free_torque(limits: Limits, gravity: Array) -> Array:

@@ -128,6 +128,18 @@ def test_an_active_one_passes_with_a_motion_too_small_to_see(robot, friction):
     assert bench.session.engaged
 
 
+@pytest.mark.parametrize("rotors", [0.5, 3])
+def test_tracking_bears_a_wrong_rotor_inertia(rotors):
+    sinusoid = {"offset": STARTS["ur5"], "amplitude": 0.2, "frequency": 2}
+    bench = Bench(
+        "ur5", {**TRACKING, "reference": {"sinusoid": sinusoid}}, None, rotors, friction=0
+    )
+    bench.run(3)
+    assert bench.session.engaged
+    assert bench.plant.position == pytest.approx(bench.session.controller.tracked[0], abs=0.005)
+    assert np.abs(np.diff(bench.commands[-300:], axis=0)).max() < 0.1
+
+
 def test_an_arm_that_is_taken_from_us_is_left_with_no_wound_up_torque():
     bench = Bench("two_link", TRACKING, {"tracking_error_limit": 1, "torque_limit": [60, 30]})
     bench.run(2)
