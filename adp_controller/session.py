@@ -10,16 +10,13 @@ import numpy as np
 from adp_controller.bridge import Detour
 from adp_controller.controller import MAX_DELAY, Controller
 from adp_controller.excitation import Excitation
-from adp_controller.feasibility import check_task
-from adp_controller.profile import Limits, Profile
-from adp_controller.safety.envelope import Envelope, reference_bounds
+from adp_controller.profile import Profile
+from adp_controller.safety.envelope import Envelope, check_tracking
 from adp_controller.safety.floating import FloatingLaw
 from adp_controller.safety.handover import INACTIVE, Probe
 from adp_controller.safety.supervisor import Supervisor
 from arm_core.arrays import Array
 from arm_core.errors import InputError
-from arm_core.inputs import within
-from arm_core.model.limits import check_reference
 from arm_core.model.references import Reference, Waypoints
 from arm_core.model.scene import scene_of
 from arm_core.model.task import Task
@@ -49,16 +46,6 @@ def choose_law(task: Task, law: str, on_hardware: bool) -> Task:
             "pass law:=rollout, or law:=paper if you mean it (--law on the command line)"
         )
     return task if law == "task" else replace(task, law=law)
-
-
-def check_tracking(task: Task, limits: Limits) -> None:
-    """Refuse a reference that leaves a real arm no margin from its limits, or hits something."""
-    check_task(task, limits.torque)
-    with within("with the safety margins of hardware (a plan needs --headroom)"):
-        check_reference(task.arm, task.reference, bounds=reference_bounds(task.arm, limits))
-    scene = scene_of(task)
-    with within("reference"):
-        scene.check(task.reference)
 
 
 class ArmSession(ABC):

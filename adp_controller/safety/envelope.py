@@ -3,11 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from adp_controller.feasibility import check_task
 from adp_controller.profile import Limits
 from adp_controller.safety.stop import STIFFNESS, braking, loop_pace
 from arm_core.arrays import Array
+from arm_core.inputs import within
 from arm_core.model.arm import Arm
-from arm_core.model.limits import Bounds
+from arm_core.model.limits import Bounds, check_reference
+from arm_core.model.scene import scene_of
+from arm_core.model.task import Task
 
 SPEED_SHARE = 0.9
 # Seconds from a state to the first effect of braking.
@@ -21,6 +25,16 @@ def reference_bounds(arm: Arm, limits: Limits) -> Bounds:
     """What a reference must keep to, so that tracking it does not leave the envelope."""
     lower, upper = arm.lower_limit + limits.margin, arm.upper_limit - limits.margin
     return Bounds(lower, upper, SPEED_SHARE**2 * limits.velocity, limits.torque)
+
+
+def check_tracking(task: Task, limits: Limits) -> None:
+    """Refuse a reference that leaves a real arm no margin from its limits, or hits something."""
+    check_task(task, limits.torque)
+    with within("with the safety margins of hardware (a plan needs --headroom)"):
+        check_reference(task.arm, task.reference, bounds=reference_bounds(task.arm, limits))
+    scene = scene_of(task)
+    with within("reference"):
+        scene.check(task.reference)
 
 
 class Envelope:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from adp_controller.profile import Limits, Profile, hardware_task, load_profile
-from adp_controller.session import check_tracking
+from adp_controller.safety.envelope import check_tracking
 from arm_core import inputs
 from arm_core.errors import ArmLearningError
 from arm_core.files import refuse_to_overwrite_recording
