@@ -23,14 +23,6 @@ def trained():
     return controller
 
 
-@pytest.fixture
-def brief_training(monkeypatch):
-    monkeypatch.setattr(training, "SMALL_ARM", training.Effort(0.04, 70, 60, 150, [24]))
-    monkeypatch.setattr(training, "RADII", (0.7, 1.2))
-    monkeypatch.setattr(training, "VALIDATION_STARTS", 20)
-    monkeypatch.setattr(training, "TRUE_TICKS", 200)
-
-
 def test_trained_terms_make_the_return_from_an_unforeseen_push_nearly_optimal(trained):
     untrained = Controller(TASK, max_delay=0)
     for start in large_starts(TASK, 2):
@@ -63,35 +55,27 @@ def test_the_actor_alone_returns_from_many_large_errors_without_tumbling(trained
     assert shares.max() < 2.5 and shares[-1].max() < 0.1
 
 
-def test_terms_that_do_harm_are_not_used(brief_training, monkeypatch):
-    train = training._train
-
-    def spoil(*arguments):
-        far = train(*arguments)
-        direct, *others = far.network.weights
-        return far._replace(network=Network([direct + 30, *others]))
-
-    monkeypatch.setattr(training, "_train", spoil)
-    controller = Controller(TASK)
+def test_terms_that_do_harm_are_not_used(trained, monkeypatch):
+    far = trained.law.actor.far
+    direct, *others = far.network.weights
+    spoiled = far._replace(network=Network([direct + 3, *others]))
+    monkeypatch.setattr(training, "_train", lambda *_: spoiled)
+    controller = Controller(TASK, max_delay=0)
     controller.train()
     assert controller.law.actor.far is None
 
 
 def test_training_in_the_background_hands_the_same_terms_to_a_running_controller(
-    brief_training, monkeypatch
+    trained, monkeypatch
 ):
     # At idle priority it would wait for the other tests.
     monkeypatch.setattr(training.os, "sched_setscheduler", lambda *_: None)
-    waiting, running = Controller(TASK), Controller(TASK)
+    running = Controller(TASK, max_delay=0)
     running.train_in_background()
-    waiting.train()
-    assert waiting.law.actor.far
-    for now in np.arange(0, 300, 0.5):
+    for now in np.arange(0, 600, 0.5):
         running.tick(now, *TASK.reference.at(now)[:2])
         if running.law.actor.far:
             break
         time.sleep(0.1)
-    for ours, theirs in zip(
-        *(c.law.actor.far.network.weights for c in (running, waiting)), strict=True
-    ):
-        np.testing.assert_array_equal(ours, theirs)
+    ours, theirs = (c.law.actor.far.network.weights for c in (running, trained))
+    np.testing.assert_array_equal(np.concatenate(ours, None), np.concatenate(theirs, None))
