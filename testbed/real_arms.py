@@ -7,6 +7,7 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from arm_core.model.arm import Arm
+from arm_learning.tracking import Run
 
 POSES = {
     "two_link": [1.0, 0.3],
@@ -92,3 +93,24 @@ class RealArm:
             rigid[index] = row[self.index]
         dry = self.friction * np.tanh(v / self.friction_velocity)
         return rigid + self.rotors * a + self.damping * v + dry
+
+    def drive(self, controller, duration):
+        """Run a controller from its reference's start, with each torque a tick late."""
+        model, data, index = self.model, mujoco.MjData(self.model), self.index
+        model.opt.timestep = controller.period
+        model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        data.qpos[index] = controller.reference.at(0.0)[0]
+        controller.reset(0.0, data.qpos[index], data.qvel[index])
+        controller.join(0.0, data.qpos[index], 0.5)
+        late, rows = controller.arm.gravity(data.qpos[index]), []
+        for time in np.arange(0, duration, controller.period):
+            q, v = data.qpos[index], data.qvel[index]
+            data.qfrc_applied[index], late = late, controller.tick(time, q, v)
+            status = (
+                controller.disturbance.copy(),
+                controller.demonstration,
+                controller.falling_back,
+            )
+            rows.append((time, q, v, late, *status))
+            mujoco.mj_step(model, data)
+        return Run(*map(np.array, zip(*rows, strict=True)), controller.reference)

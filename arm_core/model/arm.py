@@ -167,11 +167,6 @@ class Arm:
         slope = (1 - np.tanh(v / self.friction_velocity) ** 2) / self.friction_velocity
         return self.damping + self.dry_friction * slope
 
-    def friction_rate(self, q: Array) -> float:
-        """A bound on how fast friction damps any motion, in 1/s. It limits an explicit step."""
-        slopes = np.diag(self.friction_slope(np.zeros(self.dof)))
-        return float(np.trace(np.linalg.solve(self.mass_matrix(q), slopes)))
-
     def inverse_dynamics(self, q: Array, v: Array, a: Array) -> Array:
         """The torque that gives acceleration `a`."""
         state = self.configuration(q), self.tangent(v), self.tangent(a)
