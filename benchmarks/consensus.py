@@ -1,6 +1,7 @@
 """Rounds and bytes of the consensus protocols, and what a departure costs.
 
-`python -m benchmarks.consensus [exact] [noisy] [departure]` runs only the parts named.
+`python -m benchmarks.consensus [PART ...]` runs only the parts named: exact, noisy, departure,
+speed or people.
 """
 
 import sys
@@ -9,14 +10,17 @@ from functools import cache
 
 import numpy as np
 
+import arm_learning as al
 from arm_core.model.motion import Motion
 from arm_core.optimal.planner import plan
 from arm_core.task_file import make_task
 from arm_learning.experiments import ioc
 from benchmarks.common import print_table
+from benchmarks.estimation_speed import PANDA, PANDA_GOAL
 from ioc_agents.estimator import estimate
 from ioc_agents.graph import make_graph
 from ioc_agents.network import Network
+from ioc_agents.people import fit, prepare
 from ioc_agents.segments import make_segments
 
 TASK = make_task(ioc.TASK)
@@ -32,8 +36,12 @@ def exact_motion(index):
 def noisy_motions(count, seed=0, channels=3):
     random = np.random.default_rng(seed)
     for exact in map(exact_motion, range(count)):
-        measured = (exact.position, exact.velocity, exact.effort)[:channels]
-        yield Motion(exact.time, *(x + random.normal(0, 1e-3, x.shape) for x in measured))
+        yield with_noise(exact, random, channels)
+
+
+def with_noise(exact, random, channels=3):
+    measured = (exact.position, exact.velocity, exact.effort)[:channels]
+    return Motion(exact.time, *(x + random.normal(0, 1e-3, x.shape) for x in measured))
 
 
 def error(estimates, weights):
@@ -127,7 +135,56 @@ def departure():
     )
 
 
+def speed():
+    """All of `learn` on motions in memory, with what each agent could tell alone."""
+
+    def row(name, task, motions, repeats):
+        seconds = {None: [], 5: []}
+        for agents in [None, 5] * repeats:
+            began = time.process_time()
+            al.learn(task, motions, agents=agents)
+            seconds[agents].append(time.process_time() - began)
+        alone, together = map(min, seconds.values())
+        return name, f"{alone:.2f}", f"{together:.2f}", f"{together / alone:.2f}"
+
+    panda, random = make_task(PANDA), np.random.default_rng(0)
+    panda.arm.velocity_limit[:] = np.inf  # a plan that a speed limit shapes is no free optimum
+    starts = np.pad(PANDA_GOAL + random.uniform(-0.5, 0.5, (5, 7)), ((0, 0), (0, 7)))
+    reaches = [with_noise(plan(panda, start, 5.0).motion, random) for start in starts]
+    cases = [("Panda", PANDA, reaches, 1), ("two links", ioc.TASK, list(noisy_motions(5)), 4)]
+    print_table(
+        "CPU seconds of `learn` on five noisy motions",
+        ("Arm", "One estimator", "Five agents on a ring", "Ratio"),
+        (
+            row(f"{arm}, {kind} model", make_task({**content, **entry}), *data)
+            for arm, content, *data in cases
+            for kind, entry in (("exact", {"model_uncertainty": 0}), ("uncertain", {}))
+        ),
+    )
+
+
+def people():
+    task, random = make_task({"robot": "panda"}), np.random.default_rng(0)
+    phase = np.linspace(0, 1, 300)[:, None]
+    waves = np.sin(np.pi * phase * [0.5, 1, 2, 3])
+    shapes = random.normal(0, 0.3, (4, 7)) + random.normal(0, 0.02, (100, 4, 7))
+    shown = [prepare(task.arm, Motion(3 * phase[:, 0], waves @ x), i) for i, x in enumerate(shapes)]
+
+    def row(agents, count, loss):
+        central = fit(task.arm, shown[:count]).primitive.weights
+        network = Network(task, shown[:count], make_graph("ring", agents), loss=loss)
+        gap = max(np.abs(each.primitive.weights - central).max() for each in finish(network))
+        megabytes, gap = f"{network.bytes_sent / 1e6:.3g}", f"{gap / central.max():.0e}"
+        return agents, count, f"{loss:.0%}", network.rounds, megabytes, gap
+
+    print_table(
+        "`gossip` on people's demonstrations",
+        ("Agents", "Demonstrations", "Loss", "Rounds", "MB", "From central"),
+        (row(*case) for case in ((5, 10, 0), (5, 100, 0), (5, 10, 0.3), (20, 40, 0.3))),
+    )
+
+
 if __name__ == "__main__":
-    for part in (exact, noisy, departure):
+    for part in (exact, noisy, departure, speed, people):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -15,6 +15,7 @@ from arm_core.progress import progress_bar
 from ioc_agents.agent import Agent
 from ioc_agents.graph import Graph
 from ioc_agents.protocols.base import SegmentProtocol
+from ioc_agents.protocols.gossip import Gossip
 
 MAX_ROUNDS = 200_000
 
@@ -45,6 +46,10 @@ class Network:
             self.agents[owner].protocol.add(
                 index, segment if task.from_people else [segment], live=False
             )
+        solved: dict[int, Any] = {}  # equal ledgers need only one solve
+        for agent in self.agents.values():
+            if isinstance(agent.protocol, Gossip):
+                agent.protocol.solved = solved
         self.loss = loss
         self.rounds = 0
         self._random = np.random.default_rng(0)
@@ -59,10 +64,14 @@ class Network:
                     self.agents[neighbour].receive(message)
 
     @property
+    def in_step(self) -> bool:
+        """Whether all agents know the same."""
+        return len({agent.protocol.digest for agent in self.agents.values()}) == 1
+
+    @property
     def finished(self) -> bool:
         """Whether all agents have settled on one answer."""
-        protocols = [agent.protocol for agent in self.agents.values()]
-        return len({p.digest for p in protocols}) == 1 and all(p.settled for p in protocols)
+        return self.in_step and all(agent.protocol.settled for agent in self.agents.values())
 
     @property
     def bytes_sent(self) -> int:
@@ -120,7 +129,9 @@ def run_network(
     next_look = np.inf if task.from_people else 0.0
     with progress_bar("Agreeing", " rounds") as progress:
         while not network.finished and network.rounds < MAX_ROUNDS:
-            if network.rounds >= next_look:
+            # Once their first summaries have spread, agents differ only while news is on its way.
+            spreading = network.rounds < graph.diameter
+            if network.rounds >= next_look and (spreading or network.in_step):
                 history[network.rounds] = [estimate.weights for estimate in network.estimates()]
                 # A look costs every agent a solve, so a larger network gets fewer.
                 next_look = network.rounds * (1 + graph.agents / 200)

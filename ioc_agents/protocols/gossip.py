@@ -16,6 +16,7 @@ from ioc_agents.estimator import (
     is_stale,
     row_width,
 )
+from ioc_agents.estimator.result import POOR_FIT
 from ioc_agents.graph import Graph
 from ioc_agents.protocols.base import Content, Drop, SegmentProtocol
 from ioc_agents.protocols.ledger import PATIENCE, Entry, Ledger
@@ -27,6 +28,9 @@ class Gossip(SegmentProtocol):
 
     Whenever a round brings no news, an agent summarises its own segments again at the point that
     the ledger gives. Equal ledgers give equal estimates, to the last bit.
+
+    Attributes:
+        solved: The newest estimate, by the ledger's digest. Agents of one process may share it.
     """
 
     entries_per_demonstration = 1
@@ -37,7 +41,9 @@ class Gossip(SegmentProtocol):
         self._ledger = Ledger(graph.neighbours[agent], window, self._well_sized)
         self._width, self._patience = row_width(task), PATIENCE + graph.diameter
         self._fits: dict[int, LocalFit] = {}
+        self.solved: dict[int, Estimate] = {}
         self._combined: tuple[int, Estimate] | None = None
+        self._near: tuple[list[Entry], Estimate] | None = None
         self._keys: set[int] = set()
         self._passes_left = self._spare_passes = 0  # the spare ones follow a write-off
         self._rounds_since_pass = -1  # the point-free rows go out in the first round
@@ -67,8 +73,19 @@ class Gossip(SegmentProtocol):
 
     def estimate(self) -> Estimate:
         if self._combined is None or self._combined[0] != self.digest:
-            self._combined = self.digest, self._combine(self._summaries())
+            if self.digest not in self.solved:
+                self.solved.clear()
+                self.solved[self.digest] = self._combine(self._summaries())
+            self._combined = self.digest, self.solved[self.digest]
         return self._combined[1]
+
+    def alone(self) -> Estimate:
+        """One Gauss-Newton step from the common point, unless the own data lies far from it."""
+        own = [entry for entry in self._summaries() if entry.key in self.own]
+        if self._near is None or self._near[0] != own:
+            self._near = own, self._combine(own)
+        near = self._near[1]
+        return super().alone() if self.settled and near.status == POOR_FIT else near
 
     def fitted(self) -> list[Motion]:
         return [motion for key in self.own for motion in self._fits[key].motions()]

@@ -72,7 +72,12 @@ def test_a_run_reports_its_history_owners_and_lone_answers():
     assert run.history.shape == (len(run.history_rounds), 7, 5)
     assert (run.history_rounds[0], run.history_rounds[-1]) == (0, run.rounds)
     np.testing.assert_allclose(run.history[-1, 6], central.weights, rtol=1e-6)
-    np.testing.assert_allclose(run.alone[2].weights, estimate(TASK, pieces[2:3]).weights)
+    for near, piece in zip(run.alone, pieces, strict=False):
+        fitted = estimate(TASK, [piece])
+        assert near.status == fitted.status
+        assert np.all(
+            np.abs(near.weights - fitted.weights) <= 0.05 * np.diff(fitted.intervals)[:, 0]
+        )
     assert run.alone[6].status == "unidentifiable"
 
 

@@ -45,7 +45,7 @@ def test_live_agents_share_out_demonstrations_and_reach_the_central_answer(probe
     assert [e.own_demonstrations for e in final] == [2, 2, 1, 1, 1]
     assert {(e.status, e.missed_ticks) for e in final} == {("identified", 0)}
     alone = estimate(TASK, make_segments(TASK, shown[4:5]))
-    np.testing.assert_allclose(final[4].alone_weights, alone.weights, rtol=1e-6)
+    np.testing.assert_allclose(final[4].alone_weights, alone.weights, rtol=1e-3)
 
     def listeners(agent):
         found = probe.node.get_subscriptions_info_by_topic(
