@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from rclpy.clock import Clock, ClockType
@@ -75,6 +76,7 @@ class Feed:
     """The live topic, on behalf of all the agents in a process.
 
     Args:
+        settings: With the agent node's `states_topic` and `glimpse`.
         say: Tells the user of repairs, of silence, and of a demonstration that was dropped.
 
     Attributes:
@@ -82,7 +84,7 @@ class Feed:
     """
 
     def __init__(
-        self, nodes: Sequence["AgentNode"], states_topic: str, say: Callable[[str], None]
+        self, nodes: Sequence["AgentNode"], settings: SimpleNamespace, say: Callable[[str], None]
     ) -> None:
         self._nodes, self._say, first = nodes, say, nodes[0]
         task, count = first.agent.protocol.task, first.agent.protocol.graph.agents
@@ -91,12 +93,14 @@ class Feed:
         if task.from_people:
             from ioc_agents.guiding import StateIntake
 
-            kind, topic, profile = JointState, states_topic, GUIDED_STATES
+            kind, topic, profile = JointState, settings.states_topic, GUIDED_STATES
             first.create_service(Trigger, DROP_SERVICE, self._on_drop)
         else:
             kind, topic, profile = msg.Tracking, topics.TRACKING, qos.LOSSLESS
         deserialise = partial(deserialize_message, message_type=kind)
-        make_intake = StateIntake if task.from_people else LiveIntake
+        make_intake = (
+            StateIntake if task.from_people else partial(LiveIntake, glimpse=settings.glimpse)
+        )
         self.intake = make_intake(task, agents, count, deserialise)
         name = f"{first.get_name()}_ticks"
         listener = Node(name, cli_args=keeping(name), start_parameter_services=False)

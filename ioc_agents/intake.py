@@ -3,7 +3,6 @@
 import glob
 import hashlib
 import itertools
-import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,12 @@ from arm_core.arrays import Array
 from arm_core.model.motion import Motion
 from arm_core.model.task import Task
 from arm_core.recordings.tracking import Collector
+from arm_core.tracking_message import tick_and_demonstration
 from ioc_agents.agent import Agent
-from ioc_agents.segments import Segment, make_segments
+from ioc_agents.segments import Segment, Thinning, make_segments
 
-# `tick` and `demonstration` of a serialised Tracking message, by its big- or little-endian flag.
-_NUMBERS = (struct.Struct(">12xQ8xI"), struct.Struct("<12xQ8xI"))
 MOST_RECORDED = 10**6
+GLIMPSE_STEP = 0.04  # seconds
 
 
 def share_recording(task: Task, pattern: str, agents: Sequence[Agent]) -> None:
@@ -44,11 +43,21 @@ def share_recording(task: Task, pattern: str, agents: Sequence[Agent]) -> None:
         _hand_over(agent, list(pieces), 0)
 
 
+def seen_segments(task: Task, motions: Sequence[Motion], glimpse: int) -> list[Segment]:
+    """What agents see of the controller's returns: the first `glimpse` coarse steps, or all."""
+    if not (glimpse and motions):
+        return make_segments(task, motions)
+    thinning = Thinning(max(round(GLIMPSE_STEP / motions[0].step), 1))
+    enough = [motion for motion in motions if len(motion.time) > glimpse * thinning.factor]
+    return [segment.piece(0, glimpse) for segment in make_segments(task, enough, thinning)]
+
+
 class LiveIntake:
     """Gives demonstration k to agent (k − 1) mod `count`, if that is among `agents`.
 
     Args:
         deserialise: Turns bytes into a `Tracking` message. Others' ticks never get that far.
+        glimpse: As for `seen_segments`.
 
     Attributes:
         missed_ticks: How many ticks never came, or were not for this task's joints.
@@ -62,7 +71,9 @@ class LiveIntake:
         agents: Mapping[int, Agent],
         count: int,
         deserialise: Callable[[bytes], Any],
+        glimpse: int = 0,
     ) -> None:
+        self._glimpse = glimpse
         self._task, self._agents, self._count, self._deserialise = task, agents, count, deserialise
         self._collector = Collector(task.arm.joints)
         self._demonstration = 0
@@ -83,7 +94,7 @@ class LiveIntake:
 
     def take(self, tick: bytes, arrival: float = 0.0) -> Agent | None:
         """Take one serialised tick. Return the agent whose demonstration it completes, if any."""
-        number, demonstration = _NUMBERS[tick[1] & 1].unpack_from(tick)
+        number, demonstration = tick_and_demonstration(tick)
         if self._next_tick is not None:
             self._gaps += max(number - self._next_tick, 0)  # a restarted controller counts from 0
         self._next_tick = number + 1
@@ -99,7 +110,8 @@ class LiveIntake:
 
     def _complete(self, motions: list[Motion]) -> Agent | None:
         if self._owner:
-            _hand_over(self._owner, make_segments(self._task, motions), self._demonstration)
+            segments = seen_segments(self._task, motions, self._glimpse)
+            _hand_over(self._owner, segments, self._demonstration)
         return self._owner
 
 

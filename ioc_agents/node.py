@@ -22,7 +22,7 @@ from arm_core.ros.node import declare, node_task, run
 from arm_core.task_file import make_task
 from arm_learning import msg
 from ioc_agents.agent import Agent, Message
-from ioc_agents.estimator.result import UNIDENTIFIABLE, Estimate
+from ioc_agents.estimator.result import POOR_FIT, UNIDENTIFIABLE, Estimate
 from ioc_agents.feed import Feed, keeping
 from ioc_agents.graph import make_graph
 from ioc_agents.intake import share_recording
@@ -164,6 +164,8 @@ def to_estimate(agent: Agent) -> msg.Estimate:
 
 
 def _from_segments(protocol: Any, estimate: Estimate, alone: bool) -> dict[str, Any]:
+    if estimate.status == POOR_FIT and not protocol.settled:  # only a finished fit can be poor
+        estimate = replace(estimate, status=UNIDENTIFIABLE, reason="The fit is still running.")
     shared_goal = estimate.goals is not None and not protocol.task.goal_per_motion
     return {
         "names": estimate.names,
@@ -240,7 +242,7 @@ def make_nodes() -> list[AgentNode]:
     nodes = host_agents(task, settings)
     declare(nodes[0], [replace(p, default=getattr(settings, p.name)) for p in PARAMETERS])
     if not settings.recording:
-        Feed(nodes, settings.states_topic, nodes[0].get_logger().warning)
+        Feed(nodes, settings, nodes[0].get_logger().warning)
     return nodes
 
 

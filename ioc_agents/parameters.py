@@ -28,6 +28,12 @@ PARAMETERS = (
         (1, MOST_MEMORY),
     ),
     Parameter(
+        "glimpse",
+        0,
+        "See only so many steps of 0.04 s of each of the controller's returns; 0 sees all of it.",
+        (0, 1000),
+    ),
+    Parameter(
         "states_topic",
         topics.JOINT_STATES,
         "Where to listen if the task has no `cost`. With one, agents listen on `tracking`.",

@@ -16,6 +16,6 @@ def run(arguments: argparse.Namespace) -> int:
     from arm_learning.system.demo import demo_namespace, demo_nodes
     from arm_learning.system.runner import run_nodes
 
-    nodes, namespace = demo_nodes(arguments), demo_namespace()
+    nodes, namespace = demo_nodes(arguments), arguments.namespace.strip("/") or demo_namespace()
     print(f"Starting {len(nodes)} processes in the namespace /{namespace}", flush=True)
     return run_nodes(nodes, namespace, localhost_only())

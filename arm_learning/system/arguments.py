@@ -1,4 +1,4 @@
-"""The options of `demo` and `hardware`, which are also the launch files' arguments."""
+"""The options of `demo`, `teach` and `hardware`, which are also the launch files' arguments."""
 
 import argparse
 from collections.abc import Iterable
@@ -15,6 +15,8 @@ DEMO = (
     Parameter("task", "", "a task file with weights; by default the vertical two-link arm"),
     *_SHARED,
     Parameter("realtime", False, "run by the clock instead of in lockstep"),
+    Parameter("teach", False, "a simulated hand guides the arm, which then does it alone"),
+    Parameter("namespace", "", "the nodes' namespace; by default one that nothing else has"),
 )
 # A default of None makes an argument required.
 HARDWARE = (
@@ -26,6 +28,15 @@ HARDWARE = (
     Parameter("excitation", 0, "how many small displacements to make for the agents"),
     Parameter("law", "task", "rollout or paper; the paper's runs only when named here"),
     Parameter("use_sim_time", False, "follow /clock, whatever the profile says"),
+)
+TEACH = (
+    Parameter("task", None, "a task file, which needs only `robot`"),
+    Parameter("profile", "", "a driver's profile, to float the arm; without one it only listens"),
+    *(argument for argument in _SHARED if argument.name != "seed"),
+    Parameter("topic", "", "where the states are, without a profile; by default joint_states"),
+    Parameter("group", 0, "which group of moves to learn; 0 takes the first that is repeated"),
+    *(a for a in HARDWARE if a.name in ("namespace", "use_sim_time")),
+    Parameter("activate", False, "float the arm as soon as every check passes"),
 )
 
 

@@ -3,12 +3,14 @@
 import secrets
 from argparse import Namespace as Options
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from adp_controller.feasibility import check_task
-from arm_core import inputs
+from arm_core import inputs, topics
 from arm_core.errors import InputError
+from arm_core.files import refuse_to_overwrite_recording
 from arm_core.model.task import Task
 from arm_core.ros import install
 from arm_core.task_file import load_task, task_text
@@ -20,11 +22,14 @@ from arm_learning.system.description import (
     network_parameters,
     output_folder,
 )
+from arm_learning.system.teach import teacher_parameters
 
 FEWEST_DEMONSTRATIONS = 10
-# In rad. The policy is nearest to optimal for small errors, and in lockstep no late torque or noise
-# calls for the controller's larger default.
-LOCKSTEP_DISPLACEMENT = 0.005
+GUIDED_DEMONSTRATIONS = 5
+# In rad. In lockstep no late torque or noise calls for the controller's larger default.
+LOCKSTEP_DISPLACEMENT = 0.01
+# Three steps of two joints give two equations, and the demo's six weights need five.
+GLIMPSE = 3
 
 
 def demo_namespace() -> str:
@@ -39,7 +44,9 @@ def demo_nodes(options: Options) -> list[NodeSpec]:
         options: Values of `arguments.DEMO`.
     """
     realtime = options.realtime
-    path = Path(options.task or install.config("demo.yaml")).resolve()
+    path = Path(
+        options.task or install.config("demo_teach.yaml" if options.teach else "demo.yaml")
+    ).resolve()
     task = load_task(path)
     with inputs.within(path):
         check_task(task, task.arm.torque_limit)
@@ -47,10 +54,15 @@ def demo_nodes(options: Options) -> list[NodeSpec]:
             raise InputError("cost: the first weight is the unit of the others, so it cannot be 0")
         if task.integrator != "rk4":
             raise InputError("integrator: the demo's arm moves in continuous time; use rk4")
+    if options.teach:
+        return _teaching_nodes(options, path)
     out = output_folder(options.out, "demo_output")
     check_folder(out, [path])
     # The agents get the task's text without its weights, and not even its path.
-    agents = agent_nodes(options, {"task_text": task_text(task.with_weights(None))}, Role.REQUIRED)
+    # Only exact data of an arm that is slow enough for the glimpse's steps can spare the rest.
+    seen: dict[str, Any] = {"glimpse": 0 if realtime or options.task else GLIMPSE}
+    blind = {"task_text": task_text(task.with_weights(None)), **seen}
+    agents = agent_nodes(options, blind, Role.REQUIRED)
     demonstrations = options.agents * -(-FEWEST_DEMONSTRATIONS // options.agents)
     simulator = {"task": str(path), "start": _far_start(task, options.seed), "realtime": realtime}
     controller = {
@@ -62,7 +74,7 @@ def demo_nodes(options: Options) -> list[NodeSpec]:
     }
     if not realtime:
         controller["displacement"] = LOCKSTEP_DISPLACEMENT
-    monitor = {"task": str(path), "out": str(out), "demonstrations": demonstrations}
+    monitor = {"task": str(path), "out": str(out), "demonstrations": demonstrations, **seen}
     return [
         NodeSpec("controller", "adp_controller", controller),
         NodeSpec("simulator", "arm_sim", {**simulator, "listeners": 2}),
@@ -76,6 +88,28 @@ def demo_nodes(options: Options) -> list[NodeSpec]:
         NodeSpec(
             "monitor", "demo_monitor", {**monitor, **network_parameters(options)}, Role.LEADING
         ),
+    ]
+
+
+def _teaching_nodes(options: Options, task: Path) -> list[NodeSpec]:
+    teacher = teacher_parameters(options, task, "demo_output")
+    out = Path(teacher["out"])
+    refuse_to_overwrite_recording(out / "plan.csv")
+    simulator = {"task": str(task), "realtime": options.realtime, "listeners": 2}
+    simulator |= {"guided": GUIDED_DEMONSTRATIONS, "seed": abs(options.seed)}
+    pace = "realtime" if options.realtime else "lockstep"
+    # The recorder leaves the ticks alone, so that `learn` takes the bag for a person's.
+    recorder = {
+        "out": str(out / "bag"),
+        "topics": f"{topics.JOINT_STATES},{topics.ROBOT_DESCRIPTION}",
+    }
+    return [
+        NodeSpec(
+            "controller", "adp_controller", {"task": str(task), "simulator": pace, "listeners": 1}
+        ),
+        NodeSpec("simulator", "arm_sim", simulator),
+        NodeSpec("recorder", "recorder", recorder, exit_stage=1),
+        NodeSpec("teacher", "demo_teacher", teacher, Role.LEADING),
     ]
 
 

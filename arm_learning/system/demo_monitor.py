@@ -1,29 +1,41 @@
 """The node that shows the demo's progress, and ends it with a result. It learns nothing itself."""
 
 import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 
+import arm_learning.result_files  # noqa: F401  (lets `save` write a result)
 from arm_core import topics
+from arm_core.arrays import Array
 from arm_core.errors import ArmLearningError
+from arm_core.model.motion import Motion
+from arm_core.model.task import Task
+from arm_core.recordings.tracking import FIELDS, Collector, Ticks
 from arm_core.ros import qos
 from arm_core.ros.node import Stoppable, declare, run
 from arm_core.task_file import load_task
-from arm_learning.msg import Estimate, Tracking
-from arm_learning.result_files import write_result
+from arm_learning import msg
+from arm_learning.results.result import AgentOutcome, Result, Team
 from arm_learning.results.terminal import terminal_text
-from arm_learning.system.live_result import live_result
+from arm_learning.saving import save
 from arm_learning.system.parameters import MONITOR_PARAMETERS
-from ioc_agents.graph import make_graph
+from ioc_agents.estimator import Estimate, estimate
+from ioc_agents.estimator.result import IDENTIFIED
+from ioc_agents.graph import Graph, make_graph
+from ioc_agents.intake import seen_segments
 
-# Seconds in which nothing moves on, after which the demo gives up. Training is not counted.
+# Seconds in which nothing moves on, after which the demo gives up.
 PATIENCE = 120.0
 PROGRESS_PERIOD = 2.0
+TICKS_PER_FRAME = 5
 
 
 class DemoMonitor(Node, Stoppable):
@@ -36,18 +48,18 @@ class DemoMonitor(Node, Stoppable):
         self._graph = make_graph(settings.graph, settings.agents)
         self._controller: dict[str, str] = {}
         self._ticks: list[bytes] = []
-        self._estimates: dict[int, Estimate] = {}
+        self._estimates: dict[int, msg.Estimate] = {}
         self._histories: list[list[list[float]]] = [[] for _ in range(settings.agents)]
         self._began = time.monotonic()
         self._progress: tuple[object, float] = (None, self._began)
 
         self.create_subscription(
-            Tracking, topics.TRACKING, self._ticks.append, qos.LOSSLESS, raw=True
+            msg.Tracking, topics.TRACKING, self._ticks.append, qos.LOSSLESS, raw=True
         )
         self.create_subscription(DiagnosticArray, topics.DIAGNOSTICS, self._on_diagnostics, 10)
         for agent in range(settings.agents):
             callback = partial(self._on_estimate, agent)
-            self.create_subscription(Estimate, topics.estimate(agent), callback, qos.LATCHED)
+            self.create_subscription(msg.Estimate, topics.estimate(agent), callback, qos.LATCHED)
         self.create_timer(PROGRESS_PERIOD, self._show_progress)
 
     def on_stop_request(self) -> None:
@@ -64,7 +76,7 @@ class DemoMonitor(Node, Stoppable):
             except ArmLearningError as error:
                 self.fail(error)
 
-    def _on_estimate(self, agent: int, message: Estimate) -> None:
+    def _on_estimate(self, agent: int, message: msg.Estimate) -> None:
         self._estimates[agent] = message
         weights = message.weights if message.demonstrations else [np.nan] * len(message.names)
         self._histories[agent].append([time.monotonic() - self._began, *weights])
@@ -94,25 +106,89 @@ class DemoMonitor(Node, Stoppable):
         if state["ticks"] == "0":
             print(f"The controller is {state['message']}", flush=True)
             return
+        alone = sum(each.alone_status == IDENTIFIED for each in self._estimates.values())
+        together = sum(each.status == IDENTIFIED for each in self._estimates.values())
         print(
             f"{state['ticks']:>7} ticks   tracking error {float(state['tracking_error']):.3f}   "
             f"demonstration {state['demonstrations']} of {self._settings.demonstrations}   "
-            f"every agent knows of {min(known)}",
+            f"every agent knows of {min(known)}   "
+            f"can tell the cost: {alone} alone, {together} together",
             flush=True,
         )
 
     def _finish(self) -> None:
-        result = live_result(
+        result = _live_result(
             self._task,
             self._graph,
             [self._estimates[agent] for agent in range(self._graph.agents)],
             [np.array(history) for history in self._histories],
-            (deserialize_message(raw, Tracking) for raw in self._ticks),
+            (deserialize_message(raw, msg.Tracking) for raw in self._ticks),
+            self._settings.glimpse,
         )
-        out = Path(self._settings.out)
-        write_result(result, out)
+        out = save(result, self._settings.out) or Path(self._settings.out)
         print(f"\n{terminal_text(result)}\n\nOpen {out / 'report.html'}", flush=True)
         self.exit_status = result.exit_status
+
+
+def _read_estimate(message: Any, prefix: str = "") -> Estimate:
+    """Read an `Estimate` message. The prefix `alone_` gives what the agent could tell alone."""
+    weights, lower, upper, status, reason = (
+        getattr(message, prefix + name)
+        for name in ("weights", "lower", "upper", "status", "reason")
+    )
+    intervals = np.column_stack([lower, upper])
+    return Estimate(list(message.names), np.array(weights), intervals, status, reason)
+
+
+def _live_result(
+    task: Task,
+    graph: Graph,
+    finals: Sequence[Any],
+    histories: Sequence[Array],
+    ticks: Iterable[Any],
+    glimpse: int,
+) -> Result:
+    """The weights and the verdict are the live agents'; only the pictures are worked out here.
+
+    Args:
+        task: With the true weights.
+        finals: Each agent's last `Estimate` message.
+        histories: For each agent, rows of [seconds, *weights].
+        ticks: Every `Tracking` message.
+    """
+    learner = task.with_weights(None)
+    collector = Collector(task.arm.joints)
+    run, demonstrations, numbers = _motions(collector, ticks)
+    segments = seen_segments(learner, demonstrations, glimpse)
+    central, live = estimate(learner, segments), _read_estimate(finals[0])
+    team = Team(
+        [
+            AgentOutcome(_read_estimate(final), _read_estimate(final, "alone_"), history)
+            for final, history in zip(finals, histories, strict=True)
+        ],
+        graph.edges,
+        [(numbers[segment.motion] - 1) % graph.agents for segment in segments],
+        clock="second",
+        bytes_sent=sum(final.bytes_sent for final in finals),
+    )
+    shown = replace(live, noise=central.noise, segments=central.segments, fitted=central.fitted)
+    return Result(learner, shown, segments, [run], team, task.cost.weights, collector.take_notes())
+
+
+def _motions(collector: Collector, ticks: Iterable[Any]) -> tuple[Motion, list[Motion], list[int]]:
+    """The whole run, thinned; and the demonstrations, with their numbers."""
+    frames, demonstrations, numbers, number = [], [], [], 0
+    for index, tick in enumerate(ticks):
+        finished = collector.add(tick)
+        demonstrations += finished
+        numbers += [number] * len(finished)
+        number = tick.demonstration
+        if index % TICKS_PER_FRAME == 0:
+            frames.append(tick)
+    values = {name: [getattr(frame, name) for frame in frames] for name in FIELDS}
+    run = Ticks.of(values, frames[0].name, collector.joints)
+    whole = Motion(run.time, run.position, run.velocity, run.torque, run.reference(), "the run")
+    return whole, demonstrations, numbers
 
 
 def main() -> int:

@@ -1,4 +1,4 @@
-"""The parameters of the two nodes that talk to the user."""
+"""The parameters of the nodes that talk to the user."""
 
 from arm_core.ros.parameters import Parameter
 from ioc_agents.graph import MAX_AGENTS
@@ -8,7 +8,14 @@ MONITOR_PARAMETERS = (
     Parameter("task", "", "The task file, with the true weights."),
     Parameter("out", "", "The folder for the result."),
     Parameter("demonstrations", 10, "How many to expect.", (1, 100_000)),
-    *(p for p in AGENT_PARAMETERS if p.name in ("agents", "graph")),
+    *(p for p in AGENT_PARAMETERS if p.name in ("agents", "graph", "glimpse")),
+)
+
+TEACHER_PARAMETERS = (
+    Parameter("task", "", "The task file, of which only the robot is used."),
+    Parameter("out", "", "The folder for the result."),
+    *(p for p in AGENT_PARAMETERS if p.name in ("agents", "graph", "states_topic", "group")),
+    Parameter("keyboard", False, "Take `d` and `q` from standard input."),
 )
 
 CONSOLE_PARAMETERS = (

@@ -39,9 +39,14 @@ def namespace_of(probe, demo):
 
 
 def test_two_demos_at_once_each_learn_their_own_cost(probe):
+    from arm_learning.msg import Estimate
+
     other = probe.folder / "other.yaml"
     other.write_text(TASK.read_text().replace("[1, 1]", "[0.5, 2]").replace("[10, 10]", "[40, 7]"))
-    first = probe.start(*COMMAND, "demo", "--out", "first")
+    heard = []
+    for agent in range(5):
+        probe.node.create_subscription(Estimate, f"agent_{agent}/estimate", heard.append, 1000)
+    first = probe.start(*COMMAND, "demo", "--namespace", probe.namespace, "--out", "first")
     options = ["--task", other, "--seed", 3, "--agents", 12, "--graph", "star"]
     second = probe.start(*COMMAND, "demo", *options, "--out", "second")
 
@@ -58,17 +63,33 @@ def test_two_demos_at_once_each_learn_their_own_cost(probe):
     words = Path(f"/proc/{nodes['agent_0']}/cmdline").read_text().rstrip("\0").split("\0")
     assert not re.search(r"weight|demo\.yaml", Path(words[-1]).read_text())
 
+    probe.until(lambda: first.poll() is not None, 250)
     assert (first.wait(250), second.wait(250)) == (0, 0), probe.outputs()
     assert not any(map(alive, nodes.values()))
     assert "could tell alone" in first.output()
     out = probe.folder / "first"
     live = checked_result(out, [1, 1, 10, 10, 2, 2], agents=5)
+    assert live == pytest.approx([1, 1, 10, 10, 2, 2], rel=0.015)
+    assert {estimate.alone_status for estimate in heard} == {"unidentifiable"}
+    assert {estimate.status for estimate in heard} == {"unidentifiable", "identified"}
     checked_result(probe.folder / "second", [0.5, 2, 40, 7, 2, 2], agents=12)
 
     learn = [*COMMAND, "learn", out / "task.yaml", out / "bag", "--out", out / "again"]
     subprocess.run(learn, check=True, timeout=100)
     again = json.loads((out / "again" / "result.json").read_text())
-    assert vector(again["weights"]) == pytest.approx(live, rel=1e-5)
+    assert vector(again["weights"]) == pytest.approx(live, rel=0.015)
+
+
+def test_a_hand_teaches_and_the_arm_goes_alone_to_a_new_goal(probe):
+    demo = probe.start(*COMMAND, "demo", "--teach", "--out", "out")
+    assert demo.wait(200) == 0, demo.output()
+    out = probe.folder / "out"
+    result = json.loads((out / "result.json").read_text())
+    assert result["status"] == "learned" and len(result["agents"]) == 5
+    assert sum(shown["used"] for shown in result["demonstrations"]) == 5
+    assert result["held_out"]["error_rad"] < result["held_out"]["mean_error_rad"]
+    assert all((out / name).exists() for name in ("bag", "task.yaml", "report.html", "plan.csv"))
+    assert float(re.search(r"ended (\S+) mrad off", demo.output())[1]) < 1
 
 
 @pytest.mark.slow

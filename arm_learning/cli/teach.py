@@ -1,0 +1,19 @@
+"""Record and learn while a person guides the arm, until Ctrl-C."""
+
+import argparse
+import os
+
+from arm_learning.system.arguments import TEACH, add_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's options."""
+    add_options(parser, TEACH)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run the nodes in the user's own ROS environment."""
+    from arm_learning.system.runner import run_nodes
+    from arm_learning.system.teach import teach_nodes
+
+    return run_nodes(teach_nodes(arguments), arguments.namespace, os.environ)

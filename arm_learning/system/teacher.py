@@ -1,0 +1,146 @@
+"""The node of `teach`: it hosts the agents, shows what they learn, and writes the result."""
+
+import os
+import select
+import sys
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+
+from arm_core.errors import ArmLearningError
+from arm_core.model.cost import Cost
+from arm_core.model.task import Task
+from arm_core.ros.node import Stoppable, declare, node_task, run
+from arm_learning.people import Learned
+from arm_learning.results.result import NotIdentifiedError
+from arm_learning.saving import save
+from arm_learning.system.parameters import TEACHER_PARAMETERS
+from ioc_agents.feed import Feed
+from ioc_agents.node import host_agents, progress_text
+from ioc_agents.parameters import MOST_MEMORY, PARAMETERS
+from ioc_agents.people import Fit
+
+PERIOD = 0.1
+
+
+def say(text: str) -> None:
+    """Print a line at once, also into a pipe."""
+    print(text, flush=True)
+
+
+class Teacher(Node, Stoppable):
+    """Ends on a signal or on `q`, once the agents have taken in all that was shown.
+
+    Attributes:
+        agents: Their nodes, which must be spun with this one.
+    """
+
+    def __init__(self) -> None:
+        super().__init__("teacher")
+        self.settings = settings = declare(self, TEACHER_PARAMETERS)
+        self.task = _robot_only(node_task(self, settings.task))
+        hosting = {parameter.name: parameter.default for parameter in PARAMETERS}
+        hosting |= vars(settings) | {"hosted": settings.agents, "memory": MOST_MEMORY}
+        self.agents = host_agents(self.task, SimpleNamespace(**hosting))
+        self.feed = Feed(self.agents, SimpleNamespace(**hosting), say)
+        self._shown: object = (0, 0, 0)
+        self._ending = False
+        self._typed = b""
+        self._keyboard = settings.keyboard
+        self.create_timer(PERIOD, self._on_timer, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self.greet()
+
+    def greet(self) -> None:
+        """Say what to do."""
+        say(
+            f"Listening on {self.feed.queue.topic}. Guide the arm through the task, let it rest "
+            "for a second, bring it back, and again.\n"
+            "`d` and Enter drops the last demonstration. Ctrl-C ends and saves."
+        )
+
+    def on_stop_request(self) -> None:
+        self._ending = True
+
+    def update(self, fit: Fit | None) -> None:
+        """Called again and again while the agents agree on `fit`."""
+        if self._ending:
+            self.exit_status = self.write(fit).exit_status
+
+    def write(self, fit: Fit | None) -> Learned:
+        """Save and print the result."""
+        intake = self.feed.intake
+        if fit is None:
+            cause = self.feed.silence or "A demonstration is a move from one rest to the next."
+            raise NotIdentifiedError(f"No demonstration was shown, so nothing was learned. {cause}")
+        held = {move.order: move for move in intake.moves if move.holder}
+        dropped = [
+            f"the demonstration of {move.motion.label} was dropped; the bag still holds it"
+            for move in intake.moves
+            if move.dropped
+        ]
+        shown = [held[order].motion for order in fit.orders]
+        notes, sources = [*intake.notes, *dropped], [Path(self.settings.task)]
+        agents = [node.agent for node in self.agents]
+        network = {
+            "protocol": "gossip",
+            "edges": agents[0].protocol.graph.edges,
+            "owners": [held[order].holder.number for order in fit.orders],
+            "rounds": agents[0].round,
+            "bytes": sum(agent.bytes_sent for agent in agents),
+        }
+        fits = [agent.protocol.estimate() for agent in agents]
+        learned = Learned(self.task, fit, shown, notes, sources, fits, network)
+        out = save(learned, self.settings.out) or Path(self.settings.out)
+        say(f"\n{learned.text()}\n\nOpen {out / 'report.html'}")
+        return learned
+
+    def _on_timer(self) -> None:
+        if self._keyboard:
+            self._read_keys()
+        if self._ending:
+            self.feed.finish()
+        protocols = [node.agent.protocol for node in self.agents]
+        agreed = len({p.digest for p in protocols}) == 1 and all(p.settled for p in protocols)
+        if agreed and self.exit_status is None:
+            fit = protocols[0].estimate()
+            self._show(fit, getattr(protocols[0], "problem", ""))
+            try:
+                self.update(fit)
+            except ArmLearningError as error:
+                self.fail(error)
+
+    def _show(self, fit: Fit | None, problem: str) -> None:
+        """A line for each demonstration, but none for the way back."""
+        count = sum(not move.dropped for move, *_ in self.feed.intake.shown())
+        state = (count, len(fit.used), len(fit.fumbled)) if fit else (count, 0, 0)
+        if state != self._shown:
+            self._shown = state
+            say(progress_text(fit) if fit else problem if count else "0 demonstrations.")
+
+    def _read_keys(self) -> None:
+        if not select.select([sys.stdin], [], [], 0)[0]:
+            return
+        typed = os.read(sys.stdin.fileno(), 1024)
+        self._keyboard = bool(typed)
+        *lines, self._typed = (self._typed + typed).split(b"\n")
+        for word in (line.strip().lower() for line in lines):
+            if word == b"d":
+                self.feed.drop_last()
+            elif word == b"q":
+                self._ending = True
+            elif word:
+                say("Type `d` to drop the last demonstration, or `q` to end and save.")
+
+
+def _robot_only(task: Task) -> Task:
+    """Cost and reference are what is taught, so any that the task has play no part."""
+    bare = replace(task, references=(), goal_per_motion=False, cost=Cost(()))
+    return bare.with_entries(reference=None, primitive=None)
+
+
+def main() -> int:
+    """Run the teacher and its agents."""
+    return run(lambda: [teacher := Teacher(), *teacher.agents])
