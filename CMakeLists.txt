@@ -34,6 +34,9 @@ endif()
 function(install_node name module)
   set(script "${CMAKE_CURRENT_BINARY_DIR}/scripts/${name}")
   file(WRITE "${script}" "#!/usr/bin/env python3\nfrom ${module} import main\n\nraise SystemExit(main())\n")
+  # With --symlink-install, the installed link has this file's own permissions.
+  file(CHMOD "${script}" PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
   install(PROGRAMS "${script}" DESTINATION lib/${PROJECT_NAME})
 endfunction()
 

@@ -15,6 +15,7 @@ COMMANDS = (
     "demo",
     "hardware",
     "execute",
+    "teach",
     "track",
     "identify",
     "learn",
