@@ -156,9 +156,13 @@ def speed():
         "CPU seconds of `learn` on five noisy motions",
         ("Arm", "One estimator", "Five agents on a ring", "Ratio"),
         (
-            row(f"{arm}, {kind} model", make_task({**content, **entry}), *data)
+            row(
+                f"{arm}, {kind} model",
+                make_task(content).with_entries(model_uncertainty=spread),
+                *data,
+            )
             for arm, content, *data in cases
-            for kind, entry in (("exact", {"model_uncertainty": 0}), ("uncertain", {}))
+            for kind, spread in (("exact", 0), ("uncertain", None))
         ),
     )
 

@@ -31,7 +31,8 @@ CUT_SHARE = 0.1  # of the time, at most, goes into cutting
 SILENCE = 1.5  # seconds without a state after which a move counts as over
 CLOCK_RESET = 1.0  # seconds by which stamps must fall to begin a new log
 SAME_ENDS = 0.2  # seconds within which two cuts are one demonstration
-OWNER_CELL = 1.618
+OWNER_CELL = 1.618  # seconds; no round number, at which made-up demonstrations would lie
+TWITCH = 0.03  # rad, or a tenth of it in m: less is a hand taking hold, or the arm being weighed
 
 
 @dataclass(eq=False)
@@ -204,6 +205,8 @@ class StateIntake:
             motions = find_demonstrations(self._arm, stretches, growing=growing)
         except InputError as error:
             notes, motions = [str(error)], []
+        least = np.where(self._arm.prismatic, TWITCH / 10, TWITCH)
+        motions = [motion for motion in motions if (np.ptp(motion.position, axis=0) > least).any()]
         self._repairs.update({re.sub(r"[\d.,]+", "", note): note for note in notes})
         before = self.moves[self._final :]
         # Half a move can confuse the whole cut, so it is revised only when another has ended.

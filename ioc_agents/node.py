@@ -198,13 +198,15 @@ def _from_people(protocol: Any, fit: Any, alone: bool) -> dict[str, Any]:
     }
 
 
-def progress_text(fit: Any) -> str:
-    """How many demonstrations a fit from people uses, and how well it predicts one left out."""
+def progress_text(fit: Any, ways_back: int = 0) -> str:
+    """How many demonstrations a fit from people uses, and how well it predicts one left out.
+
+    Args:
+        ways_back: How many of the other moves are known to be such, and need no mention.
+    """
     used, fumbled = len(fit.used), len(fit.fumbled)
-    others = len(fit.orders) - used - fumbled
-    aside = [f"{fumbled} fumbled"] * bool(fumbled) + [
-        f"{others} of another kind, such as the way back"
-    ] * bool(others)
+    others = len(fit.orders) - used - fumbled - ways_back
+    aside = [f"{fumbled} fumbled"] * bool(fumbled) + [f"{others} unlike them"] * bool(others)
     counted = f"{used} demonstration{'s' * (used != 1)}" + f" (and {', '.join(aside)})" * bool(
         aside
     )

@@ -20,6 +20,7 @@ from ioc_agents.segments import Segment, make_segments
 
 TASK = {
     "robot": "two_link",
+    "model_uncertainty": 0,
     "reference": {"goal": [np.pi / 2, 0]},
     "integrator": "euler",
     "step": 0.05,

@@ -1,7 +1,6 @@
 """The parameters of the nodes that talk to the user."""
 
 from arm_core.ros.parameters import Parameter
-from ioc_agents.graph import MAX_AGENTS
 from ioc_agents.parameters import PARAMETERS as AGENT_PARAMETERS
 
 MONITOR_PARAMETERS = (
@@ -16,9 +15,4 @@ TEACHER_PARAMETERS = (
     Parameter("out", "", "The folder for the result."),
     *(p for p in AGENT_PARAMETERS if p.name in ("agents", "graph", "states_topic", "group")),
     Parameter("keyboard", False, "Take `d` and `q` from standard input."),
-)
-
-CONSOLE_PARAMETERS = (
-    Parameter("agents", 5, "How many agents there are. It shows the first one.", (0, MAX_AGENTS)),
-    Parameter("profile", "", "The driver's profile, of which it shows what to check."),
 )

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
@@ -114,11 +115,16 @@ class Teacher(Node, Stoppable):
 
     def _show(self, fit: Fit | None, problem: str) -> None:
         """A line for each demonstration, but none for the way back."""
-        count = sum(not move.dropped for move, *_ in self.feed.intake.shown())
+        shown = [pair for pair in self.feed.intake.shown() if not pair[0].dropped]
+        count, backs = len(shown), [move.order for pair in shown for move in pair[1:]]
         state = (count, len(fit.used), len(fit.fumbled)) if fit else (count, 0, 0)
         if state != self._shown:
             self._shown = state
-            say(progress_text(fit) if fit else problem if count else "0 demonstrations.")
+            if fit:
+                aside = np.delete(fit.orders, fit.groups[fit.group - 1])
+                say(progress_text(fit, int(np.isin(aside, backs).sum())))
+            else:
+                say(problem if count else "0 demonstrations.")
 
     def _read_keys(self) -> None:
         if not select.select([sys.stdin], [], [], 0)[0]:
