@@ -203,6 +203,11 @@ class Learned:
             said.append("One demonstration gives no band and no score; show it a few more times.")
         elif score.coverage is not None:
             said.append(f"The 95% band covered {score.coverage:.0%} of the held-out motions.")
+        if score and score.error > score.mean_error:
+            said.append(
+                "At equal times it predicts no better than the mean, as happens where "
+                "demonstrations share their ends and differ mostly in timing."
+            )
         if found.fumbled:
             said.append(f"Left out as fumbled: {self._list(found.fumbled)}.")
         for number, members in enumerate(found.groups[:MOST_LISTED], 1):

@@ -9,7 +9,7 @@ from arm_core.arrays import Array
 FINE = np.linspace(0, 1, 257)  # the phases at which a demonstration is held
 COARSE = FINE[::4]  # those at which it is matched to the others
 STEPS = np.arange(1, 17)  # rows of FINE for one of COARSE: from a quarter to four times the speed
-STIFFNESS = 3.0
+STIFFNESS = 5.0
 
 
 def interpolate(at: Array, phase: Array, values: Array) -> Array:

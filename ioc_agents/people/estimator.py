@@ -8,14 +8,14 @@ demonstration, those are sums over an agent's demonstrations.
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from arm_core.arrays import Array
 from arm_core.errors import InputError
 from arm_core.model.arm import Arm
-from arm_core.model.primitive import ENDS, INNER, SIZES, WEIGHTS, Primitive, basis
+from arm_core.model.primitive import ENDS, INNER, SIZE, SIZES, WEIGHTS, Primitive, basis
 from ioc_agents.people.alignment import COARSE, FINE, interpolate, moved, warp
 from ioc_agents.people.demonstration import Demonstration
 from ioc_agents.people.grouping import TERMS, find_groups, signature
@@ -93,7 +93,7 @@ def passes(arm: Arm, own: Sequence[Demonstration], group: int | None = None) -> 
         [shown.order, np.linalg.norm(np.ptp(curve, axis=0)), *signature(curve[::4]).ravel()]
         for shown, curve in zip(own, curves, strict=True)
     ]
-    table = yield from _gather(rows, 2 + (2 + TERMS) * arm.dof)
+    table = yield from _gather(np.array(rows), 2 + (2 + TERMS) * arm.dof)
     if not len(table):
         raise InputError("there is no demonstration to learn from; show at least one")
     orders, sizes = table[:, 0], table[:, 1]
@@ -114,7 +114,9 @@ def passes(arm: Arm, own: Sequence[Demonstration], group: int | None = None) -> 
     mine = np.flatnonzero(np.isin(index, members))
     curves, index = curves[mine] - turns[index[mine]], index[mine]
     ends = signatures[:, :2]
-    fumbled, warps = yield from _find_fumbles(curves, index, members, ends, size)
+    template = (yield from _add_up(curves.sum(axis=0)))[0] / len(members)
+    template, warps, paths = yield from _align(curves, len(members), template)
+    fumbled = yield from _find_fumbles(paths, template, index, members, ends, size)
     good = ~np.isin(index, fumbled)
     used = [own[i] for i in mine[good]]
     kept = yield from _shared_pauses(used, warps[good])
@@ -130,7 +132,7 @@ def passes(arm: Arm, own: Sequence[Demonstration], group: int | None = None) -> 
     return Fit(primitive, score, orders, groups, group, fumbled)
 
 
-def _gather(rows: Sequence[Sequence[float]] | Array, width: int) -> Passes[Array]:
+def _gather(rows: Array, width: int) -> Passes[Array]:
     """Every agent's rows, sorted by their first column."""
     table = np.concatenate([[], *(yield np.ravel(rows).astype(float))]).reshape(-1, width)
     return table[table[:, 0].argsort()]
@@ -144,30 +146,32 @@ def _add_up(*parts: Array) -> Passes[list[Array]]:
     return [piece.reshape(np.shape(part)) for piece, part in zip(pieces, parts, strict=True)]
 
 
-def _align(curves: Array, template: Array) -> tuple[Array, Array]:
-    """The (m, N) warps of (m, N, n) curves onto a template, and the curves on its clock."""
-    warps = np.reshape([warp(curve, template) for curve in curves], curves.shape[:2])
-    paths = [interpolate(phase, FINE, curve) for phase, curve in zip(warps, curves, strict=True)]
-    return warps, np.reshape(paths, curves.shape)
+def _align(curves: Array, count: int, template: Array) -> Passes[tuple[Array, Array, Array]]:
+    """Warp own (m, N, n) curves onto a template, and then onto all `count` curves' mean timing.
 
+    Returns:
+        The (N, n) mean of all on that clock; own (m, N) warps; own curves on that clock.
+    """
 
-def _template(curves: Array, count: int) -> Passes[Array]:
-    """The mean path of all agents' curves, at their mean timing."""
-    (total,) = yield from _add_up(curves.sum(axis=0))
-    warps, paths = _align(curves, total / count)
-    timing, path = yield from _add_up(warps.sum(axis=0), paths.sum(axis=0))
-    return interpolate(FINE, timing / count, path / count)
+    def warped(warps: Array) -> Array:
+        paths = [interpolate(at, FINE, curve) for at, curve in zip(warps, curves, strict=True)]
+        return np.reshape(paths, curves.shape)
+
+    for _ in range(2):  # the first template is blurred by the timing
+        warps = np.reshape([warp(curve, template) for curve in curves], curves.shape[:2])
+        timing, path = yield from _add_up(warps.sum(axis=0), warped(warps).sum(axis=0))
+        template = interpolate(FINE, timing / count, path / count)
+    warps = interpolate(FINE, timing / count, warps.T).T
+    return template, warps, warped(warps)
 
 
 def _find_fumbles(
-    curves: Array, index: np.ndarray, members: np.ndarray, ends: Array, size: float
-) -> Passes[tuple[list[int], Array]]:
-    """Those that stray far from the path of the two thirds that agree best; and own warps."""
+    paths: Array, template: Array, index: np.ndarray, members: np.ndarray, ends: Array, size: float
+) -> Passes[list[int]]:
+    """Those of `members` that stray far from the path of the two thirds that agree best."""
     count, trusted = len(members), members
-    template = yield from _template(curves, count)
-    warps, paths = _align(curves, template)
     if count < 3:
-        return [], warps
+        return []
     for again in (False, True):
         if again:
             (total,) = yield from _add_up(paths[np.isin(index, trusted)].sum(axis=0))
@@ -180,7 +184,7 @@ def _find_fumbles(
     stray /= np.sqrt(1 + np.where(np.isin(members, trusted), -1, 1) / len(trusted))
     unusual = np.linalg.norm(ends[members] - np.median(ends[members], axis=0), axis=(1, 2))
     usual = np.hypot(np.median(stray), size * LEAST_FUMBLE / np.sqrt(count - 2))
-    return members[stray > FUMBLE * np.hypot(usual, 0.1 * unusual)].tolist(), warps
+    return members[stray > FUMBLE * np.hypot(usual, 0.1 * unusual)].tolist()
 
 
 def _shared_pauses(used: Sequence[Demonstration], warps: Array) -> Passes[list[list[bool]]]:
@@ -204,79 +208,98 @@ def _projection(size: int) -> Array:
     return result
 
 
+class _Moments(NamedTuple):
+    """Sums over demonstrations. Coefficients are those of the departure from the template.
+
+    Attributes:
+        aligned: (K, n) of the curves on the common clock.
+        squares: (n, 16, 16) of their coarsest splines. Finer ones would fit the weights to tremor.
+        plain: (K, n) of the curves on their own clocks.
+        products: (2, n, K, n) of those with their ends.
+        late: (2, 17): how far the warps lag, and the square of that.
+        rough: The mean square that the splines leave.
+    """
+
+    aligned: Array
+    squares: Array
+    plain: Array
+    products: Array
+    late: Array
+    rough: Array
+    log_seconds: Array
+
+
 def _learn(
     arm: Arm, curves: Array, seconds: Array, ends: Array, width: float
 ) -> Passes[tuple[Primitive, Score | None]]:
     """Fit the cost to own (m, N, n) curves and the others'. `ends` are all (M, 2, n)."""
-    count = len(ends)
-    template = yield from _template(curves, count)
+    count, (total,) = len(ends), (yield from _add_up(curves.sum(axis=0)))
+    template, warps, paths = yield from _align(curves, count, total / count)
     for size in SIZES:
-        left = template - basis(FINE, 0, size) @ (_projection(size) @ template)
-        if np.sqrt(np.sum(left**2, axis=1).mean()) < SPLINE_ERROR * width:
+        project, rows = _projection(size), basis(FINE, 0, size)
+        origin = project @ template  # sums of squares about it lose no digits
+        if np.sum((template - rows @ origin) ** 2, axis=1).mean() < (SPLINE_ERROR * width) ** 2:
             break
-    project, rows = _projection(size), basis(FINE, 0, size)
-    warps, paths = _align(curves, template)
-    origin = project @ template  # sums of squares about it lose no digits
 
-    def moments(i: slice) -> list[Array]:
-        aligned, plain = project @ paths[i] - origin, project @ curves[i] - origin
-        return [
-            aligned.sum(axis=0),
-            np.einsum("mkj,mlj->jkl", aligned, aligned),
+    def moments(i: slice) -> _Moments:
+        coarse, plain = _projection(SIZE) @ (paths[i] - template), project @ curves[i] - origin
+        late = (warps[i] - FINE)[:, ::16]
+        return _Moments(
+            np.sum(project @ paths[i] - origin, axis=0),
+            np.einsum("mkj,mlj->jkl", coarse, coarse),
             plain.sum(axis=0),
             np.tensordot(plain[:, ENDS], plain, (0, 0)),
-            np.sum(warps[i] - FINE, axis=0)[::16],
-            np.sum((warps[i] - FINE) ** 2, axis=0)[::16],
-            np.sum((curves[i] - rows @ (plain + origin)) ** 2) / curves.shape[1] / arm.dof,
+            np.sum([late, late**2], axis=1),
+            np.array(np.sum((curves[i] - rows @ (plain + origin)) ** 2) / template.size),
             np.log(seconds[i]).sum(),
-        ]
+        )
 
-    *totals, total = yield from _add_up(*moments(slice(None)), curves.sum(axis=0))
+    totals = _Moments(*(yield from _add_up(*moments(slice(None)))))
     shown = np.stack([ends.min(axis=0), ends.max(axis=0)], axis=1)
-    primitive = _primitive(arm, totals, origin, count, shown)
+    primitive = _primitive(arm, totals, origin, count, shown, None)
     if count < 2:
         return primitive, None
-    sums = np.zeros(5)
+    sums, like = np.zeros(5), primitive if count > REFITS else None
     for i, curve in enumerate(curves):
-        rest = [t - part for t, part in zip(totals, moments(slice(i, i + 1)), strict=True)]
-        others = _primitive(
-            arm, rest, origin, count - 1, shown, primitive if count > REFITS else None
-        )
+        rest = _Moments(*map(np.subtract, totals, moments(slice(i, i + 1))))
+        others = _primitive(arm, rest, origin, count - 1, shown, like)
+        # The common clock is the mean of all timings, and must lose this one's too.
+        clock = np.maximum.accumulate(count * FINE - warps[i]) / (count - 1)
+        others = replace(others, mean=project @ interpolate(FINE, clock, rows @ others.mean))
         sums += held_out_errors(others, curve[::4], (total - curve)[::4] / (count - 1))
-    *errors, coverage = ((yield from _add_up(sums))[0] / count).tolist()
-    return primitive, Score(*errors, coverage if count > 2 else None)
+    (sums,) = yield from _add_up(sums)
+    error, mean, tool, tool_mean, coverage = (sums / count).tolist()
+    return primitive, Score(error, mean, tool, tool_mean, coverage if count > 2 else None)
 
 
 def _primitive(
-    arm: Arm,
-    totals: Sequence[Array],
-    origin: Array,
-    count: int,
-    shown: Array,
-    like: Primitive | None = None,
+    arm: Arm, sums: _Moments, origin: Array, count: int, shown: Array, like: Primitive | None
 ) -> Primitive:
     """From the sums of `count` demonstrations. With `like`, its weights are kept."""
-    aligned, squares, plain, products, late, late_squares, rough, log_seconds = totals
-    scatter = squares - np.einsum("kj,lj->jkl", aligned, aligned) / count
+    coarse = _projection(SIZE) @ (basis(FINE, 0, len(origin)) @ sums.aligned)
+    scatter = sums.squares - np.einsum("kj,lj->jkl", coarse, coarse) / count
     weights, scales = (like.weights, like.scales) if like else fit_weights(scatter, count)
     freedom = max(count - 1, 1)
-    timing = np.sqrt(np.maximum(late_squares - late**2 / count, 0) / freedom + 1e-10)
-    duration, roughness = (
-        float(np.exp(log_seconds / count)),
-        float(np.sqrt(abs(rough) / count + 1e-12)),
+    result = Primitive(
+        arm,
+        origin + sums.aligned / count,
+        weights,
+        scales,
+        float(np.exp(sums.log_seconds / count)),
+        count,
+        shown,
+        timing=np.sqrt(np.abs(sums.late[1] - sums.late[0] ** 2 / count) / freedom + 1e-10),
+        roughness=float(np.sqrt(abs(sums.rough) / count + 1e-12)),
     )
-    mean = origin + aligned / count
-    result = Primitive(arm, mean, weights, scales, duration, count, shown, timing, roughness)
-
     # What the gain leaves unexplained is regressed on the main directions of the ends.
-    cross = products - np.multiply.outer(plain[ENDS], plain) / count
-    cross = cross.reshape(2 * arm.dof, len(origin), arm.dof)
-    levels, axes = np.linalg.eigh(cross[:, ENDS].reshape(2 * arm.dof, -1))
-    variance = levels.sum() / freedom
+    cross = sums.products - np.multiply.outer(sums.plain[ENDS], sums.plain) / count
+    cross = cross.reshape(2 * arm.dof, *origin.shape)
+    levels, axes = np.linalg.eigh(cross[:, ENDS].reshape(len(cross), -1))
     main = np.flatnonzero(levels > max(0.01 * levels.sum(), 1e-8))[::-1][:TRENDS]
     if not len(main):
         return result
-    axes = (axes[:, main] * np.sign(np.cos(np.arange(len(axes))) @ axes[:, main])).T
+    variance, axes = levels.sum() / freedom, axes.T[main]
+    axes *= np.sign(axes @ np.cos(np.arange(len(cross))))[:, None]  # one sign on every computer
     left = np.tensordot(axes, cross - result.gain @ cross[:, ENDS], 1)
     trends = left * (np.sqrt(variance) / (levels[main] + TREND_PRIOR * variance))[:, None, None]
     directions = axes.reshape(-1, 2, arm.dof) / np.sqrt(variance)

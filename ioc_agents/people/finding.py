@@ -1,14 +1,15 @@
 """Finding the demonstrations in a recording that ran all the while.
 
-The arm stops between demonstrations, but people also pause inside them, and as long. So the stops
-are told apart by what the path does. Somebody who repeats a task keeps stopping in one place, the
-hub, and each round from there has one more stop that parts the demonstration from the move back.
-Without a hub the recording is a chain of reaches if it turns at its stops, or else one motion.
+The arm stops between demonstrations, but people also pause inside them, and as long. So a repeated
+task is a hidden Markov model over the stops: start, pauses, goal, and back to the start. Starts and
+goals recur in place, with like lengths of path between them, and the path tends to turn there.
+A recording that repeats nothing is a chain of reaches if it turns at its stops, or else one motion.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise, product
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -23,8 +24,11 @@ SHORTEST_REST = 0.3  # s
 RESTING = 0.08  # of the usual speed: anything slower is a rest
 SMALLEST_MOVE = 0.01  # rad or m
 NEAR = 0.25  # of a motion's size: places that close are one place, and paths that close are alike
-SURE = 12.0  # the log odds against chance at which a hub needs no likeness of its rounds
-HUBS = 24  # how many stops are tried as the hub
+SHORT = 0.15  # of the recording's size: lengths under this hardly differ
+MOST_PAUSES = 12  # in one demonstration of a repeated task
+TRAINING_STOPS = 48  # what a repeated task is like is taken from so many
+# Log odds against a pause in a move back, and against moves before the first or after the last.
+PAUSE_ON_THE_WAY_BACK, UNEXPLAINED = 1.5, 2.0
 
 
 def find_demonstrations(
@@ -36,13 +40,13 @@ def find_demonstrations(
         stretches: Uncut recordings with their rests. Positions alone are read.
         growing: The last stretch is still being recorded, so a move under way is left out.
     """
-    logs = [log for log in map(Stops, stretches) if log.moves]
+    logs = [Stops(s, growing and s is stretches[-1]) for s in stretches]
+    logs = [log for log in logs if log.moves]
     found: list[Motion] = []
     for index, log in enumerate(logs):
         others = logs[max(index - 2, 0) : index] + logs[index + 1 : index + 3]
-        spans = _rounds(log, alone=not others) or _reaches(log, others)
-        if growing and log.motion is stretches[-1] and not log.seconds[-1]:
-            spans = [span for span in spans if span[1] < log.moves]
+        reaches = _reaches(log, others)
+        spans = _rounds(log, alone=not others, chain=len(reaches) > 1) or reaches
         found += [log.cut(*span, whole=len(spans) == 1 and not growing) for span in spans]
     return found
 
@@ -55,6 +59,9 @@ def without_rests(motions: Sequence[Motion]) -> list[Motion]:
 class Stops:
     """A stretch as m moves between m + 1 stops. An end in motion is a stop of no length.
 
+    Args:
+        growing: A move that is under way at the end is left out.
+
     Attributes:
         time: (N,) of the thinned rows.
         position: (N, n), thinned.
@@ -62,7 +69,7 @@ class Stops:
         size: The width of the whole path, in rad or m.
     """
 
-    def __init__(self, motion: Motion) -> None:
+    def __init__(self, motion: Motion, growing: bool = False) -> None:
         self.motion = motion
         block = int(np.clip(STEP / motion.step + 1e-6, 1, max(len(motion.time) // 50, 1)))
         rows = np.arange(0, len(motion.time), block)
@@ -71,6 +78,8 @@ class Stops:
         self.position = np.add.reduceat(motion.position, rows) / counts[:, None]
         self.size = _width(self.position)
         self.rests = self._find_rests(max(round(SHORTEST_REST / (block * motion.step)), 3))
+        if growing and self.rests[-1, 0] == len(self.time) - 1 and len(self.rests) > 1:
+            self.rests = self.rests[:-1]
         self.moves = len(self.rests) - 1
         self.seconds = np.diff(self.time[self.rests]).ravel()
         self.poses = self.position[self.rests.sum(axis=1) // 2]
@@ -79,6 +88,14 @@ class Stops:
         """The thinned rows from one stop to another."""
         return self.position[self.rests[first, 1] : self.rests[last, 0] + 1]
 
+    @cached_property
+    def travel(self) -> Array:
+        """(m + 1,) the length of the path up to each stop, over `size`."""
+        paths = (self.path(k, k + 1) for k in range(self.moves))
+        steps = (np.diff(p[:: len(p) // 40 + 1], axis=0, append=p[-1:]) for p in paths)
+        return np.cumsum([0, *(np.linalg.norm(s, axis=1).sum() for s in steps)]) / self.size
+
+    @cached_property
     def turns(self) -> Array:
         """(m + 1,) 1 − cos of the path's turn at each stop: 0 straight on, 2 back and at an end."""
 
@@ -97,11 +114,11 @@ class Stops:
         """The recording's own rows from one stop to another."""
         motion, label = self.motion, self.motion.label
         start, end = self.time[[self.rests[first, 1], self.rests[last, 0]]]
-        if not self.seconds[first]:
+        # What starts at once was cut by somebody, who meant its slow ends to be part of it.
+        meant = whole and np.all(self.seconds[[0, -1]] < np.array([0.12, 0.5]) * (end - start))
+        if meant or self.rests[first, 1] == 0:
             start = motion.time[0]
-        # What starts in motion was cut by somebody, who meant its slow end to be part of it.
-        meant = whole and not self.seconds[first] and self.seconds[last] < (end - start) / 2
-        if meant or not self.seconds[last]:
+        if meant or self.rests[last, 0] == len(self.time) - 1:
             end = motion.time[-1]
         rows = slice(*motion.time.searchsorted([start - motion.step / 2, end + motion.step / 2]))
         if not whole:
@@ -143,104 +160,146 @@ class Stops:
 Span = tuple[int, int]  # from one stop to another
 
 
-def _rounds(log: Stops, alone: bool) -> list[Span]:
-    """The moves of a task that is repeated; none if the recording shows no such thing."""
+@dataclass(frozen=True)
+class _Round:
+    """What a repeated task is like. Each pair is for the start and then the goal.
+
+    Attributes:
+        places: (2, n) poses.
+        spreads: (2,) of those places, over the recording's size.
+        lengths: (2,) logarithms of the path that leads there: the move back, the demonstration.
+        rest: The usual seconds at those places.
+    """
+
+    places: Array
+    spreads: Array
+    lengths: Array
+    rest: float
+
+
+def _rounds(log: Stops, alone: bool, chain: bool) -> list[Span]:
+    """The moves of a task that is repeated; none if the recording shows no such thing.
+
+    Args:
+        alone: There is no other recording.
+        chain: It would also pass for unrelated reaches.
+    """
     if log.moves < 2:
         return []
-    turns = log.turns()
-    tried = np.unique(np.linspace(0, log.moves, HUBS // 2).astype(int).tolist() + list(range(12)))
-    hubs = [_visits(log, turns, stop) for stop in tried[tried <= log.moves]]
-    odds, visits = max(hubs, key=lambda hub: hub[0])
-    if len(hubs[0][1]) >= len(visits) and hubs[0][0] > odds / 2:
-        visits = hubs[0][1]  # where the recording starts, the demonstrations do
-    if len(visits) < 2:
-        return []
-    spans = _part_rounds(log, turns, visits)
-    if len(spans) == 2 and visits[0][0] == 0 and visits[-1][1] == log.moves and len(visits) == 2:
-        return spans if alone else []  # there and back once; in several files, each is whole
-    apart = [
-        min(_apart(log.path(*span), log.path(*other)) for other in spans[i + 1 : i + 3])
-        for i, span in enumerate(spans[: max(len(spans) - 2, len(spans) == 2)][:20])
-    ]
-    return spans if odds > SURE or (apart and np.median(apart) < NEAR) else []
+    task, shown = _likeliest_round(log)
+    cuts = sorted({0, *np.ravel(shown).tolist(), log.moves})
+    if len(shown) < 2:
+        closed = np.linalg.norm(log.poses[0] - log.poses[-1]) < NEAR * log.size
+        turning = int(np.argmax(log.turns[1:-1])) + 1
+        once = (
+            alone and not chain and closed and log.turns[turning] > 1
+        )  # in several files, each is whole
+        return [(0, turning), (turning, log.moves)] if once else []
+    paths = [log.path(*span) for span in shown[:20]]
+    apart = np.median([_apart(*pair) for pair in pairwise(paths)])
+    spread = task.spreads.min()
+    if chain:  # then it takes more than chance, by which points in a plane lie close
+        repeats = apart < NEAR / 3 or (spread < 0.08 and spread ** (2 * len(shown) - 2) < 1e-6)
+    else:  # demonstrations from unlike starts still show by their common goal
+        returns = sum(map(_width, paths)) > 1.2 * log.size and spread < 0.15
+        repeats = apart < NEAR or (returns and np.median(log.turns[cuts[1:-1]]) > 0.5)
+    return list(pairwise(cuts)) if repeats else []
 
 
-def _visits(log: Stops, turns: Array, hub: int) -> tuple[float, list[Span]]:
-    """The log odds against chance of the returns to one stop's pose, and the stops of each."""
-    away = np.linalg.norm(log.position - log.poses[hub], axis=1)
-    farthest = np.maximum.reduceat(away, log.rests[:-1, 1])
-    reach = np.quantile(farthest, 0.75)
-    distance = np.linalg.norm(log.poses - log.poses[hub], axis=1) / reach
-    near = np.flatnonzero(distance < NEAR)
-    outing = np.append(0, np.cumsum(farthest > 1.2 * NEAR * reach))[near]
-    stays = np.split(near, np.flatnonzero(np.diff(outing)) + 1)
-    nearest = np.array([stay[distance[stay].argmin()] for stay in stays])
-    # Where the path turns at most visits, a stop that it runs straight through is a pause.
-    sharpest = np.array([turns[stay].max() for stay in stays])
-    real = sharpest > np.median(sharpest) / 4
-    visits = []
-    for stay, stop in zip(stays, nearest, strict=True):
-        long = (log.seconds[stay] >= 0.6 * log.seconds[stop]) & (distance[stay] < 0.6 * NEAR)
-        ends = stay[long | (stay == stop) | (stay == 0) | (stay == log.moves)]
-        visits.append((int(ends[0]), int(ends[-1])))
-    misses = np.sort(distance[nearest[real]])[1:].clip(0.02)
-    odds = np.sum(-2 * np.log(misses)) - np.log(np.diff(nearest[real])).sum()
-    return float(odds), [visit for visit, kept in zip(visits, real, strict=True) if kept]
+def _likeliest_round(log: Stops) -> tuple[_Round, list[Span]]:
+    """Any early span may be a demonstration. Each guess is refined by labelling and refitting."""
+    count = min(log.moves + 1, TRAINING_STOPS)
+    firsts = [*range(min(3, log.moves)), *range(count // 2, count // 2 + 4 * (count > 12))]
+    guesses: list[tuple[float, _Round]] = []
+    seen: set[tuple[Span, ...]] = set()
+    for first, spread in product(firsts, (0.06, 0.2)):
+        for last in range(first + 1, min(first + 7, count)):
+            task = replace(_fit_round(log, [(first, last)]), spreads=np.full(2, spread))
+            guesses.append((-np.inf, task))
+            shown = _label(log, task, count)[1]
+            while shown and tuple(shown) not in seen:
+                seen.add(tuple(shown))
+                task = _fit_round(log, shown)
+                odds, shown = _label(log, task, count)
+                guesses.append((odds, task))
+    task = max(guesses, key=lambda guess: guess[0])[1]
+    return task, _label(log, task, log.moves + 1)[1]
 
 
-def _part_rounds(log: Stops, turns: Array, visits: list[Span]) -> list[Span]:
-    """Part each round at the stop that turns most, lasts longest, lies farthest and recurs."""
-    edges = [0, *np.ravel(visits), log.moves]
-    rounds = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
-    at_hub = set(edges[1:-1])
-    stops = [np.array([k for k in range(a, b + 1) if k not in at_hub], int) for a, b in rounds]
-    away = np.linalg.norm(log.poses - np.median(log.poses[np.ravel(visits)], axis=0), axis=1)
-    usual = max(np.median([log.seconds[a : b + 1].max() for a, b in visits]), SHORTEST_REST)
-    lasting = np.log(np.clip(log.seconds / usual, 0.2, 1.5))
-    lasting[[0, -1]] = 0
-    best, evidence = [], []
-    for i, own in enumerate(stops):
-        others = [s for j in range(max(i - 3, 0), i + 4) if j != i for s in stops[j : j + 1]]
-        gaps = [
-            np.linalg.norm(log.poses[own, None] - log.poses[s], axis=2).min(axis=1)
-            for s in others
-            if len(s)
-        ]
-        miss = np.median(gaps, axis=0) / log.size if gaps else NEAR
-        score = turns[own].clip(0, 1.2) + lasting[own] - np.log(np.clip(miss / NEAR, 0.2, 1))
-        if set(rounds[i]) <= at_hub:
-            evidence.append(score.max(initial=-1))
-        score = score + 1.5 * away[own] / away[own].max(initial=1e-12)
-        # Among equals, the one that leaves a single move back.
-        equals = own[(score >= score.max(initial=-9) - 1) & (turns[own] > 0.5)]
-        equals = equals[score[np.isin(own, equals)] >= score.max(initial=-9) - 0.6]
-        if len(equals) > 1 and np.min(miss) < NEAR / 3:
-            best.append(int(equals[-1 if visits[0][0] == 0 else 0]))
-        else:
-            best.append(int(own[score.argmax()]) if len(own) else rounds[i][0])
-    if np.median(evidence) < 0.7:  # a closed path, which needs no move back
-        return rounds
-    return [
-        s for (a, b), k in zip(rounds, best, strict=True) for s in ((a, k), (k, b)) if s[0] < s[1]
-    ]
+def _fit_round(log: Stops, shown: Sequence[Span]) -> _Round:
+    """Medians over the demonstrations, drawn towards a wide spread while they are few."""
+    stops = np.array(shown)
+    places = np.median(log.poses[stops], axis=0)
+    misses = np.linalg.norm(log.poses[stops] - places, axis=2) / log.size
+    spreads = np.sqrt(np.median(misses**2, axis=0) + 0.03**2 + (0.2 / len(stops) ** 1.5) ** 2)
+    backs = log.travel[stops[1:, 0]] - log.travel[stops[:-1, 1]]
+    back = np.median(backs) if len(backs) else np.linalg.norm(places[1] - places[0]) / log.size
+    lengths = np.log(np.array([back, np.median(np.diff(log.travel[stops]))]) + SHORT)
+    return _Round(places, spreads, lengths, float(np.median(log.seconds[stops])))
+
+
+def _label(log: Stops, task: _Round, count: int) -> tuple[float, list[Span]]:
+    """The likeliest demonstrations among the first `count` stops, and their log odds (Viterbi).
+
+    The odds of a stop are those of being a start or a goal, against being a pause.
+    """
+    misses = np.linalg.norm(log.poses[:count] - task.places[:, None], axis=2) / log.size
+    spreads = task.spreads[:, None]
+    odds = 2 * np.log(0.3 / spreads) - 2 * np.log1p((misses / spreads) ** 2 / 3)
+    manner = 1.5 * np.log(np.clip(log.seconds / max(0.8 * task.rest, SHORTEST_REST), 0.1, 1.5))
+    manner += np.interp(log.turns, [0, 1], [-1, 2])
+    manner[[0, -1]] = 2  # a recording may start and end in motion
+    odds += manner[:count] - 0.5
+    stops, back = np.arange(count)[:, None], np.arange(MOST_PAUSES + 2)
+    ratio = np.log(log.travel[stops] - log.travel[np.maximum(stops - back, 0)] + SHORT)
+    steps = -3 * np.log1p(((ratio - task.lengths[:, None, None]) / 0.4) ** 2)
+    steps[0] -= PAUSE_ON_THE_WAY_BACK * np.maximum(back - 1, 0)
+    steps[0, :, 0] -= odds[0]  # a goal that is the next start, too, counts once
+    steps[1, :, 0] = -np.inf
+    # Lists, since there are few numbers at each stop.
+    gains = (steps + odds[..., None]).tolist()
+    starts: list[tuple[float, int]] = []  # the best odds up to each stop, and the cut before it
+    goals: list[tuple[float, int]] = []
+    for k in range(count):
+        earlier = range(k - 1, max(k - len(back), -1), -1)
+        goals.append(
+            max(((starts[j][0] + gains[1][k][k - j], j) for j in earlier), default=(-1e9, 0))
+        )
+        first = odds[0, k] - (UNEXPLAINED + k) * bool(k), -1
+        starts.append(max(first, *((goals[j][0] + gains[0][k][k - j], j) for j in (k, *earlier))))
+    left = np.arange(count)[::-1]
+    totals = np.array([starts, goals])[..., 0] - (UNEXPLAINED + left) * (left > 0)
+    kind, stop = np.unravel_index(totals.argmax(), totals.shape)
+    shown, goal = [], int(stop) if kind else starts[stop][1]
+    while goal > 0:
+        shown.append((goals[goal][1], goal))
+        goal = starts[goals[goal][1]][1]
+    return float(totals.max()), shown[::-1]
 
 
 def _reaches(log: Stops, others: Sequence[Stops]) -> list[Span]:
     """Unrelated reaches, if the recording is a chain of them; else all of it."""
-    whole, turns = (0, log.moves), log.turns()
+    if log.moves < 3:
+        return [(0, log.moves)]
+    whole, turns = (0, log.moves), log.turns
     widths = np.array([_width(log.path(k, k + 1)) for k in range(log.moves)])
-    cuts = {k for k in range(log.moves + 1) if turns[k] > 0.04}
-    for k in np.flatnonzero(widths < 0.15 * np.quantile(widths, 0.75)):  # a correction
-        beside = [stop for stop in (k, k + 1) if 0 < stop < log.moves]
-        cuts.discard(min(beside, key=lambda stop: log.seconds[stop]))
+    # A brief stop is a pause if the path goes on much as before, or only a correction follows.
+    brief = log.seconds < 0.6 * np.median(log.seconds[turns > 0.5])
+    small = widths < 0.15 * np.quantile(widths, 0.75)
+    pause = (turns < 0.005) | brief & ((turns < 0.2) | np.append(small, 0).astype(bool))
+    cuts = {0, *np.flatnonzero(~pause).tolist(), log.moves}
     spans = list(pairwise(sorted(cuts)))
-    if len(spans) < 3 or np.median([turns[a] for a, _ in spans[1:]]) < 0.5:
+    if len(spans) < 3 or log.travel[-1] < 1.35 or np.median(turns[sorted(cuts)[1:-1]]) < 0.5:
         return [whole]
-    paths = [log.path(*span) for span in spans]
-    straight = np.median([_apart(path, path[[0, -1]]) for path in paths]) < NEAR / 1.5
-    shown_again = any(_apart(log.path(*whole), o.path(0, o.moves)) < NEAR for o in others)
-    single = others and np.median([other.moves for other in others]) < 2
-    return spans if straight and not shown_again and not (single and len(spans) < 5) else [whole]
+    again = [
+        _apart(log.path(*whole), other.path(0, other.moves)) < NEAR
+        or np.linalg.norm(log.poses[-1] - other.poses[-1]) < NEAR * log.size
+        for other in others
+    ]
+    bends = [_apart(path, path[[0, -1]]) for path in (log.path(*span) for span in spans[:40])]
+    return (
+        spans if np.quantile(bends, 0.7) < NEAR / 1.5 and sum(again) <= len(again) / 3 else [whole]
+    )
 
 
 def _width(path: Array) -> float:

@@ -15,9 +15,9 @@ TERMS = 3
 SAMPLE = 120  # so many demonstrations are clustered, and the others join the nearest of them
 MOST_GROUPS = 12
 SEPARATION = 4.0  # routes lie so many times their own scatter apart
-USUAL_SCATTER = 0.05  # of a motion's size, before any is seen
+USUAL_SCATTER = 0.06  # of a motion's size, before any is seen
 LEAST_SCATTER = 0.015  # of a motion's size: finer differences make no second route
-BY_ENDS = 0.06  # other ends explain this share of their distance as scatter
+BY_ENDS = 0.1  # a lone demonstration's other ends excuse this share of their distance
 
 
 def signature(curve: Array) -> Array:
@@ -34,15 +34,15 @@ def find_groups(signatures: Array, sizes: Array) -> list[list[int]]:
     The groups that go the way that was shown first come first, each in the order shown.
     """
     groups = []
-    for way in _ways(signatures[:, :2], sizes):
+    for way in _ways(signatures, sizes):
         labels = _routes(signatures[way], float(np.median(sizes[way])))
         groups += sorted(way[labels == label].tolist() for label in np.unique(labels))
     return groups
 
 
-def _ways(ends: Array, sizes: Array) -> list[np.ndarray]:
+def _ways(signatures: Array, sizes: Array) -> list[np.ndarray]:
     """The way there and the way back, if the moves shuttle to and from one place; else all."""
-    count, everything = len(ends), [np.arange(len(ends))]
+    ends, everything = signatures[:, :2], [np.arange(len(signatures))]
     length = np.median(np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1))
     if length < 0.2 * np.median(sizes):
         return everything  # closed paths: their shapes tell their direction
@@ -55,15 +55,18 @@ def _ways(ends: Array, sizes: Array) -> list[np.ndarray]:
 
     candidates = map(turned_to, ends[:6].reshape(-1, ends.shape[2]))
     arrives, misses, (near, far) = min(candidates, key=lambda found: found[2][0])
-    by_chance = near ** (2 * ((count - 1) // 2))  # that so many stops lie so close in a plane
-    if arrives.all() or not arrives.any() or not (max(near, far) < 0.25 or by_chance < 1e-5):
+    if arrives.all() or not arrives.any() or near > 0.35:
         return everything
-    if near > 0.35:
+    # Unrelated reaches may return to one place by chance, as likely as points in a plane do.
+    by_chance = (near * min(far, 1)) ** (2 * ((len(ends) - 1) // 2))
+    bends = np.linalg.norm(signatures[:, 2:], axis=(1, 2)) / np.median(sizes) + USUAL_SCATTER
+    unlike = abs(np.log(np.median(bends[arrives]) / np.median(bends[~arrives]))) > np.log(2)
+    if max(near, far) > 0.25 and by_chance > (1e-2 if unlike else 1e-5):
         return everything
-    # A move from a parking place, or one that was broken off, does not say which way is there.
-    usual = np.all(misses <= 3 * np.median(misses, axis=0) + 0.1, axis=1)
-    there = arrives == arrives[usual.argmax()]
-    return [np.flatnonzero(there), np.flatnonzero(~there)]
+    # A move from a parking place does not say which way is there, and may be of neither.
+    usual = misses <= 3 * np.median(misses, axis=0) + [0.25, 0.6]
+    way = np.where(usual[:, 0], arrives != arrives[usual.all(axis=1).argmax()], 2)
+    return [np.flatnonzero(way == number) for number in np.unique(way)]
 
 
 def _routes(signatures: Array, size: float) -> np.ndarray:
@@ -80,11 +83,13 @@ def _routes(signatures: Array, size: float) -> np.ndarray:
         cuts.append(np.arange(len(sample)))
     for labels in cuts[::-1]:
         members = np.eye(labels.max() + 1)[labels].T
+        lone = members.sum(axis=1) == 1
         members /= members.sum(axis=1, keepdims=True)
         centres, places = members @ shapes[sample], members @ ends[sample]
         squares = np.sum((shapes[sample] - centres[labels]) ** 2) + (USUAL_SCATTER * size) ** 2
         scatter = max(squares / (len(sample) - len(centres) + 1), (LEAST_SCATTER * size) ** 2)
-        expected = scatter + BY_ENDS**2 * cdist(places, places, "sqeuclidean")
+        by_ends = (lone | lone[:, None]) * cdist(places, places, "sqeuclidean")
+        expected = scatter + BY_ENDS**2 * by_ends
         apart = cdist(centres, centres, "sqeuclidean") > SEPARATION**2 * expected
         if apart[np.triu_indices(len(centres), 1)].all():
             break

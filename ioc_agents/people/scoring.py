@@ -37,7 +37,7 @@ def held_out_errors(primitive: Primitive, curve: Array, mean: Array) -> Array:
     tool, *others = (link_positions(primitive.arm, None, q[1::2]) for q in motions)
     inside = 0.0
     if predicted.lower is not None and predicted.upper is not None:
-        inside = np.mean(((predicted.lower <= curve) & (curve <= predicted.upper))[INNER])
+        inside = float(np.mean(((predicted.lower <= curve) & (curve <= predicted.upper))[INNER]))
     joints = [np.mean((q - curve) ** 2) for q in (predicted.position, mean)]
     at_tool = [np.sum((path - tool) ** 2, axis=1).mean() for path in others]
     return np.append(np.sqrt([*joints, *at_tool]), inside)
