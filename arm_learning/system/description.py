@@ -41,6 +41,7 @@ class NodeSpec:
     Attributes:
         keyboard: Whether it reads the terminal. Only one node may.
         patient: Whether it may wait for the user before it exits. It is never killed.
+        remappings: Other names for its topics.
     """
 
     label: str
@@ -51,6 +52,7 @@ class NodeSpec:
     environment: dict[str, str] = field(default_factory=lambda: {"OPENBLAS_NUM_THREADS": "1"})
     keyboard: bool = False
     patient: bool = False
+    remappings: dict[str, str] = field(default_factory=dict)
 
     def failure(self, status: int) -> ArmLearningError | None:
         """The error that ends the run, if the node exits unasked with this status."""

@@ -84,6 +84,7 @@ def _action(node: NodeSpec, namespace: str) -> Node:
         exec_name=node.label,
         namespace=namespace,
         parameters=[parameters],
+        remappings=list(node.remappings.items()),
         prefix=shlex.join(prefix),
         additional_env={**node.environment, "PYTHONUNBUFFERED": "1"},
         output="screen",

@@ -61,6 +61,7 @@ def _start(
     # JSON is YAML in which text stays text.
     file.write_text(json.dumps(content, ensure_ascii=False), "utf-8")
     arguments = ["--ros-args", "-r", f"__ns:=/{namespace.strip('/')}", "--params-file", str(file)]
+    arguments += [word for rule in node.remappings.items() for word in ("-r", ":=".join(rule))]
     libc = ctypes.CDLL(None)
     return subprocess.Popen(
         [sys.executable, str(install.executable(node.executable)), *arguments],
