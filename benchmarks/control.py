@@ -6,8 +6,6 @@
 import argparse
 import contextlib
 import json
-import os
-import statistics
 import tempfile
 import time
 from dataclasses import replace
@@ -19,33 +17,21 @@ import numpy as np
 from adp_controller.controller import Controller
 from adp_controller.excitation import Excitation
 from adp_controller.paper.constants import INITIAL_GAIN
-from arm_core.model.motion import Motion
 from arm_core.model.references import Waypoints
+from arm_core.optimal.planner import plan
+from arm_core.optimal.steps import motion_cost
 from arm_learning.experiments import tracking
-from arm_learning.tracking import World, motion_cost, run_closed_loop
-from arm_sim.plant import Plant
+from arm_learning.tracking import World, run_closed_loop
 from benchmarks.common import print_table
 from testbed.control_peers import Mpc, optimal_motion
-from testbed.control_tasks import large_starts, recovery_errors, tracking_task
+from testbed.control_tasks import TICK, drive, large_starts, pushed, recovery_errors, tracking_task
 
-TICK = 0.002
 # Seconds in which each arm's errors die away.
 DURATIONS = {"two_link_horizontal": 14.0, "two_link": 7.0, "ur5": 6.0, "panda": 5.0}
-HORIZONS = (0.25, 0.5, 1.0, 1.5, 2.0, 3.0)
+HORIZONS = (0.25, 0.5, 1.0, 1.5, 2.0)
 STARTS = 6
-
-
-def drive(task, torque, start, duration) -> Motion | None:
-    """Run a function of (time, q, v) on the plant; None if the arm runs away."""
-    plant, rows = Plant(task.arm, *start), []
-    times = TICK * np.arange(round(duration / TICK) + 1)
-    for now in times.tolist():
-        if not np.abs(plant.velocity).max() < 100:
-            return None
-        plant.command(torque(now, plant.position, plant.velocity))
-        rows.append((plant.position, plant.velocity, plant.torque))
-        plant.step(TICK)
-    return Motion(times, *np.swapaxes(rows, 0, 1))
+# Crocoddyl's weights on a limit's excess squared: as the judge, and as MPC.
+STIFF_BARRIER, MPC_BARRIER = 1e4, 1e3
 
 
 def restarted(controller):
@@ -74,16 +60,17 @@ def lqr(task, schedule):
     return torque
 
 
-def tick_seconds(controller, motion, prepared=False):
-    """The median time of a tick over the first second of a motion, where errors are large."""
-    tick, seconds = restarted(controller), []
-    for state in zip(motion.time[:500].tolist(), motion.position, motion.velocity, strict=False):
-        start = time.perf_counter()
-        tick(*state)
-        seconds.append(time.perf_counter() - start)
-        if prepared:
-            controller.prepare()
-    return statistics.median(seconds)
+def cpu_per_second(controller, motions):
+    """Milliseconds of CPU for each second of these motions: every tick, and the planning."""
+    seconds = 0.0
+    for motion in motions:
+        states = list(zip(motion.time.tolist(), motion.position, motion.velocity, strict=True))
+        began = time.process_time()
+        tick = restarted(controller)
+        for state in states:
+            tick(*state)
+        seconds += time.process_time() - began
+    return 1e3 * seconds / sum(motion.time[-1] for motion in motions)
 
 
 def trained_paper_law(task):
@@ -94,72 +81,89 @@ def trained_paper_law(task):
 
 
 def compare(robot):
-    """Rows of cost and time for one arm."""
+    """Rows of cost, speed and CPU time for one arm."""
     task, duration = tracking_task(robot), DURATIONS[robot]
     began = time.process_time()
     controller = Controller(task, max_delay=0)
-    training = time.process_time() - began
-    starts = large_starts(task, STARTS)
+    setup, schedule = time.process_time() - began, controller.law.actor.schedule
+    starts, limited = large_starts(task, STARTS), task.arm.dof > 2
     ours = [drive(task, restarted(controller), start, duration) for start in starts]
-    optima = np.array([motion_cost(task, optimal_motion(task, motion)) for motion in ours])
+    by_crocoddyl = [optimal_motion(task, m, limited * STIFF_BARRIER) for m in ours]
+    by_planner = [plan(task, start.ravel(), duration).cost for start in starts]
+    optima = np.minimum([motion_cost(task, motion) for motion in by_crocoddyl], by_planner)
 
-    def ratio(make_policy, count=STARTS):
-        motions = (drive(task, make_policy(), start, duration) for start in starts[:count])
-        return np.mean([motion_cost(task, m) if m else np.inf for m in motions] / optima[:count])
+    def ratios(motions):
+        return [motion_cost(task, m) if m else np.inf for m in motions] / optima[: len(motions)]
 
-    ratios = [motion_cost(task, motion) for motion in ours] / optima
-    name = f"default law, trained in {training:.0f} s"
-    yield name, f"{ratios.mean():.4f}", f"{1e6 * tick_seconds(controller, ours[0]):.0f}", ""
-    best = min((1, 1.5, 2, 3, 4), key=lambda f: ratio(lambda: computed_torque(task, f), 1))
-    tuned = ratio(lambda: computed_torque(task, best))
-    yield f"computed torque, tuned to {best:g} rad/s", f"{tuned:.4f}", "", ""
-    linear = ratio(lambda: lqr(task, controller.law.policy.schedule))
-    yield "time-varying LQR", f"{linear:.4f}", "", ""
-    if task.arm.dof == 2:
-        paper = trained_paper_law(task)
-        cost = "diverges" if paper.divergence else f"{ratio(lambda: restarted(paper)):.4f}"
-        yield "the paper's law", cost, "", ""
-    for horizon in HORIZONS if robot in ("two_link", "ur5") else ():
-        mpc = Mpc(task, controller.law.policy.schedule, horizon, duration)
-        cost, seconds = ratio(mpc.policy, 2), statistics.median(mpc.seconds)
-        factor = seconds / tick_seconds(controller, ours[0])
-        name = (
-            f"MPC, {horizon:g} s, on two starts where the default law has {ratios[:2].mean():.4f}"
-        )
-        yield name, f"{cost:.4f}", f"{1e6 * seconds:.0f}", f"{factor:.0f}"
-        if cost <= ratios[:2].mean() + 0.002:
+    def row(name, motions, cpu=None, our_cpu=None):
+        if not all(motions):
+            return name, "runs away", "", "", "", ""
+        speed = max((np.abs(m.velocity) / task.arm.velocity_limit).max() for m in motions)
+        costs = (f"{summary(ratios(motions)):.4f}" for summary in (np.mean, np.max))
+        times = f"{cpu:.1f}" if cpu else "", f"{cpu / our_cpu:.1f}" if our_cpu else ""
+        return name, *costs, f"{speed:.3f}", *times
+
+    def runs(make_policy, count=STARTS):
+        return [drive(task, make_policy(), start, duration) for start in starts[:count]]
+
+    yield row(f"default law, ready in {setup:.2f} s", ours, cpu_per_second(controller, ours))
+    for horizon in HORIZONS if robot != "two_link_horizontal" else ():
+        mpc = Mpc(task, schedule, horizon, duration, limited * MPC_BARRIER)
+        motions = runs(mpc.policy)
+        cpu = 1e3 * mpc.seconds / (STARTS * duration)
+        yield row(f"MPC, {horizon:g} s", motions, cpu, cpu_per_second(controller, ours))
+        if ratios(motions).mean() <= ratios(ours).mean() + 0.002:
             break
+    best = min((1, 2, 3, 4), key=lambda f: ratios(runs(lambda: computed_torque(task, f), 1))[0])
+    tuned = runs(lambda: computed_torque(task, best))
+    yield row(f"computed torque, tuned to {best:g} rad/s", tuned)
+    yield row("time-varying LQR", runs(lambda: lqr(task, schedule)))
+    if robot == "two_link_horizontal":
+        paper = trained_paper_law(task)
+        yield row("the paper's law", runs(lambda: restarted(paper)))
+    yield row("after a push, untrained", [pushed(controller, *s, duration) for s in starts])
+    began = time.process_time()
+    controller.train()
+    name = f"after a push, trained in {time.process_time() - began:.0f} s"
+    yield row(name, [pushed(controller, *s, duration) for s in starts])
 
 
 def cost_and_speed(robot):
-    header = ("Controller", "Mean cost over the optimum", "µs a tick", "Times our tick")
+    costs = ("Mean cost over the optimum", "Worst", "Top speed over its limit")
+    header = ("Controller", *costs, "CPU, ms a second", "Times ours")
     print_table(f"Cost and speed: {robot}", header, compare(robot))
 
 
 def imperfect_world(robot):
     task = tracking_task(robot)
-    controller, (start,) = Controller(task, max_delay=0), large_starts(task, 1)
+    controller, (start,) = Controller(task), large_starts(task, 1)
     near = 0.8 * np.array(task.reference.at(0.0)[:2]) + 0.2 * start
     row = [robot]
     for world in (World(mass_scale=1.2, velocity_noise=0.01), World(delay=2, loss=0.05)):
-        controller = Controller(task) if world.delay and task.arm.dof > 2 else controller
         run = run_closed_loop(controller, *near, DURATIONS[robot] + 4, world)
         errors = (run.position - task.reference.at(run.time)[0])[-2000:]
         row.append(f"{np.sqrt((errors**2).mean(axis=0)).max():.4f}")
 
-    motion = drive(task, restarted(controller), start, 1.0)
-    row.append(f"{1e6 * tick_seconds(controller, motion, prepared=True):.0f}")
+    def timed(work, *arguments):
+        began = time.thread_time()
+        work(*arguments)
+        return time.thread_time() - began
+
+    motion, seconds = pushed(controller, *start, 1.0), []
+    pushed(controller, *start, 0.0)
+    for state in zip(motion.time[1:], motion.position[1:], motion.velocity[1:], strict=True):
+        seconds.append((timed(controller.prepare), timed(controller.tick, *state)))
+    between, answers = 1e6 * np.transpose(seconds)
     times = np.arange(3600.0)
     path = Waypoints(times, task.reference.at(times / 5)[0])
     restarted(controller)
-    work = [lambda: controller.follow(path)]
-    work += [lambda t=t: controller.tick(t, *path.at(t)[:2]) for t in TICK * np.arange(1000)]
-    seconds = []
-    for step in work:
-        began = time.thread_time()
-        step()
-        seconds.append(time.thread_time() - began)
-    return [*row, f"{1e6 * max(seconds):.0f}"]
+    controller.follow(path)
+    ticks = 0
+    while not controller.law.ready:
+        controller.tick(TICK * ticks, *path.at(TICK * ticks)[:2])
+        ticks += 1
+    spans = (np.median(answers), np.quantile(answers, 0.99), between.max())
+    return [*row, *(f"{span:.0f}" for span in spans), f"{TICK * ticks:.2f}"]
 
 
 def robustness():
@@ -167,8 +171,10 @@ def robustness():
         "Arm",
         "RMS error (rad): 20% more mass, noisy velocities",
         "RMS error (rad): 2 ticks of delay, 5% lost",
-        "µs from state to torque, after `prepare`",
-        "Longest step (µs) while taking on an hour's trajectory",
+        "µs from state to torque after a push: median",
+        "99th percentile",
+        "Longest `prepare` (µs)",
+        "Seconds until an hour's trajectory has its gains",
     )
     print_table(
         "An imperfect world",
@@ -224,6 +230,5 @@ SECTIONS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
-        for section in parser.parse_args().sections or SECTIONS:
-            SECTIONS[section]()
+    for section in parser.parse_args().sections or SECTIONS:
+        SECTIONS[section]()

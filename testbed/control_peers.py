@@ -27,11 +27,25 @@ class _Friction(crocoddyl.ActuationModelAbstract):
         data.dtau_du[:] = np.eye(self.nu)
 
 
-def node_models(task: Task, count: int, step: float, accurate: bool):
-    """A model of each step: RK4 if `accurate`, or else Euler, which is the cheaper."""
+def node_models(task: Task, count: int, step: float, accurate: bool, barrier: float = 0.0):
+    """A model of each step: RK4 if `accurate`, or else Euler without friction, which is cheaper.
+
+    Args:
+        barrier: The weight on the square of each excess over a position or speed limit.
+    """
     arm, n = task.arm, task.arm.dof
     state = crocoddyl.StateMultibody(arm.model)
-    actuation = _Friction(state, arm) if arm.has_friction else crocoddyl.ActuationModelFull(state)
+    rubs = arm.has_friction and accurate
+    actuation = _Friction(state, arm) if rubs else crocoddyl.ActuationModelFull(state)
+    limits = np.array(
+        [[arm.lower_limit, -arm.velocity_limit], [arm.upper_limit, arm.velocity_limit]]
+    )
+    bounds = crocoddyl.ActivationBounds(*limits.reshape(2, -1).clip(-1e3, 1e3))
+    excess = crocoddyl.CostModelResidual(
+        state,
+        crocoddyl.ActivationModelQuadraticBarrier(bounds),
+        crocoddyl.ResidualModelState(state, np.zeros(2 * n), n),
+    )
     times = step * np.arange(count)
     states = np.hstack(task.reference.at(times + accurate * step / 2)[:2])
     torques = batch.torques(arm, *task.reference.at(times + step / 2))
@@ -45,6 +59,8 @@ def node_models(task: Task, count: int, step: float, accurate: bool):
         ):
             activation = crocoddyl.ActivationModelWeightedQuad(weight)
             costs.addCost(name, crocoddyl.CostModelResidual(state, activation, residual), 1.0)
+        if barrier:
+            costs.addCost("limits", excess, 2 * barrier)
         dynamics = crocoddyl.DifferentialActionModelFreeFwdDynamics(state, actuation, costs)
         dynamics.armature = np.full(n, 1e-12)  # without one, 3.2.1 can give wrong accelerations
         if accurate:
@@ -63,10 +79,10 @@ def _solver(start, nodes):
     return crocoddyl.SolverFDDP(problem)
 
 
-def optimal_motion(task: Task, guess: Motion) -> Motion:
+def optimal_motion(task: Task, guess: Motion, barrier: float = 0.0) -> Motion:
     """The optimum from the guess's start: the better of a solve from it and one from scratch."""
     time = NODE * np.arange(round(guess.time[-1] / NODE) + 1)
-    nodes, torques = node_models(task, len(time), NODE, accurate=True)
+    nodes, torques = node_models(task, len(time), NODE, True, barrier)
     rows = np.round(time / guess.step).astype(int)
     guessed = np.hstack([guess.position, guess.velocity])[rows]
     solver = _solver(guessed[0], nodes)
@@ -74,7 +90,7 @@ def optimal_motion(task: Task, guess: Motion) -> Motion:
     on_reference = np.hstack(task.reference.at(time)[:2])
     found = []
     for states, controls in ((guessed, guess.effort[rows]), (on_reference, torques)):
-        if solver.solve(list(states), list(controls[:-1]), 100):
+        if solver.solve(list(states), list(controls[:-1]), 100) or solver.isFeasible:
             found.append((solver.cost, np.array(solver.xs), np.array([*solver.us, torques[-1]])))
     _, states, controls = min(found, key=lambda solution: solution[0])
     return Motion(time, *np.hsplit(states, 2), controls)
@@ -84,16 +100,16 @@ class Mpc:
     """One warm-started iteration for each node, on Euler steps: the cheapest form of MPC.
 
     Its terminal cost is the Riccati value, which makes short horizons as good as they can be.
-    Its first solve runs to convergence, and only the solver's iteration is timed. Between nodes it
+    Its first solve runs to convergence, and only the solver's calls are timed. Between nodes it
     applies the solver's feedback gain at the plant's rate.
     """
 
-    def __init__(self, task: Task, schedule, horizon: float, duration: float) -> None:
+    def __init__(self, task: Task, schedule, horizon: float, duration: float, barrier: float):
         self.count = round(horizon / NODE)
         total = self.count + round(duration / NODE) + 2
-        self.nodes, self.torques = node_models(task, total, NODE, accurate=False)
+        self.nodes, self.torques = node_models(task, total, NODE, False, barrier)
         self.task, self.schedule = task, schedule
-        self.seconds: list[float] = []
+        self.seconds = 0.0
 
     def _terminal(self, node: int):
         n, end = self.task.arm.dof, np.array([NODE * (node + self.count)])
@@ -116,7 +132,9 @@ class Mpc:
                 solver = _solver(state, self.nodes[: self.count + 1])
                 solver.problem.terminalModel = self._terminal(0)
                 guess = np.hstack(self.task.reference.at(NODE * np.arange(self.count + 1))[:2])
+                start = process_time()
                 solver.solve(list(guess), list(self.torques[: self.count]), 100)
+                self.seconds += process_time() - start
             elif node > done:
                 states, controls = solver.xs.tolist(), solver.us.tolist()
                 solver.problem.circularAppend(self.nodes[node + self.count - 1])
@@ -125,7 +143,7 @@ class Mpc:
                 controls = [*(u.copy() for u in controls[1:]), self.torques[node + self.count - 1]]
                 start = process_time()
                 solver.solve(states, controls, 1)
-                self.seconds.append(process_time() - start)
+                self.seconds += process_time() - start
             done = node
             share = time / NODE - node
             planned = (1 - share) * solver.xs[0] + share * solver.xs[1]

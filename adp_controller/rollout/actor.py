@@ -8,11 +8,13 @@ inertia differs much from that on the reference. Only K·δ is linear in the err
 small errors is exactly the optimal one, whatever the trained far terms are.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
 from adp_controller.rollout.network import Network
 from adp_controller.rollout.problem import Design
@@ -195,16 +197,14 @@ class Actor:
             bias: The torque that leaves the arm unaccelerated.
         """
         n, most, reaction = len(torque), self.design.bounds.torque, self.reaction
-        q, v, sides = state[:n], state[n:], np.array([[-1.0], [1.0]])
-        spare = np.maximum(most - np.abs(bias), 0.1 * most)
-        braking = np.minimum(spare / (2 * mass.diagonal()), HARDEST_BRAKING)
-        gap, easing = sides * (limits[:, :n] - q - reaction * v), 4 * reaction * braking
-        stoppable = np.sqrt(2 * braking * np.abs(gap) + easing**2) - easing
-        speed = np.minimum(np.copysign(stoppable, gap), limits[1, n:])
-        lowest, highest = (sides * np.maximum(speed, -limits[1, n:] / 4) - v) / reaction
-
-        inverse, torque = np.linalg.inv(mass), np.minimum(np.maximum(torque, -most), most)
-        free = acceleration = inverse.dot(torque - bias)
+        torque = np.minimum(np.maximum(torque, -most), most)
+        free = acceleration = dgesv(mass, torque - bias)[2]
+        # For a few joints, plain floats are several times quicker than numpy.
+        columns = (*state.reshape(2, n), *limits.reshape(4, n), most, bias, mass.diagonal())
+        bounds = [_accelerations(reaction, *joint) for joint in np.array(columns).T.tolist()]
+        if all(low <= a <= high for a, (low, high) in zip(free.tolist(), bounds, strict=True)):
+            return None
+        (lowest, highest), inverse = np.transpose(bounds), np.linalg.inv(mass)
         side, extra = np.zeros(n), np.zeros(n)
         for _ in range(2 * n):
             beyond = 1.0 * (acceleration > highest) - (acceleration < lowest)
@@ -216,7 +216,20 @@ class Actor:
             miss = (np.where(side > 0, highest, lowest) - free)[held]
             extra[held] = np.linalg.solve(inverse[held[:, None], held], miss)
             acceleration = free + inverse.dot(extra)
-        return torque + extra if side.any() else None
+        return torque + extra
+
+
+def _accelerations(reaction: float, *joint: float) -> tuple[float, float]:
+    """The least and the most that one joint may accelerate."""
+    q, v, lower, _, upper, top_speed, most, bias, inertia = joint
+    braking = min(max(most - abs(bias), 0.1 * most) / (2 * inertia), HARDEST_BRAKING)
+    easing, ahead = 4 * reaction * braking, q + reaction * v
+
+    def speed(gap: float) -> float:
+        stoppable = math.sqrt(2 * braking * abs(gap) + easing * easing) - easing
+        return min(stoppable, top_speed) if gap > 0 else -min(stoppable, top_speed / 4)
+
+    return (-speed(ahead - lower) - v) / reaction, (speed(upper - ahead) - v) / reaction
 
 
 def _geometric_mean(first: Array, second: Array) -> Array:
