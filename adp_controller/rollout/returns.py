@@ -26,6 +26,7 @@ DEGREE = 4
 _PLACES, _SHARES = np.polynomial.legendre.leggauss(3)  # the quadrature within a piece
 # A return lasts this many time constants of the slowest error, and at most this many seconds.
 SETTLING, LONGEST = 4.0, 8.0
+ARRIVED = 0.05  # the `Actor.distance` that it may leave to the actor
 # Pieces last this share of the return at first, six times as long at its end, and at most this.
 PIECE_SHARE, LONGEST_PIECE = 1 / 70, 0.25
 # The penalty on a relative excess squared, for each second and in units of the return's cost.
@@ -76,9 +77,23 @@ class _Iterate(NamedTuple):
 
 
 def plan_return(actor: Actor, reference: Reference, time: float, error: Array) -> Job[Return]:
-    """The return from the error [e_q, e_v] at `time`. It takes at most some 150 slices."""
+    """The return from the error [e_q, e_v] at `time`, in 20 to 150 slices as a rule."""
+    design = actor.design
+    travel = np.max(np.abs(error[: design.arm.dof]) / design.bounds.velocity)
+    span = min(SETTLING / actor.rates[0] + float(travel), LONGEST)
+    while True:
+        plan = yield from _solve(actor, reference, time, error, span)
+        # Weak motors, or a swing, make a return slower than small errors die away.
+        if span == LONGEST or actor.distance(plan.errors(np.array([plan.end]))[0]) < ARRIVED:
+            return plan
+        span = min(2 * span, LONGEST)
+
+
+def _solve(
+    actor: Actor, reference: Reference, time: float, error: Array, span: float
+) -> Job[Return]:
     n = actor.design.arm.dof
-    basis = _Basis(_breaks(actor, error), n)
+    basis = _Basis(_breaks(actor, span), n)
     yield
     problem = _Problem(actor, reference, time, basis)
     yield
@@ -120,15 +135,12 @@ def plan_return(actor: Actor, reference: Reference, time: float, error: Array) -
     return Return(spline, time, time + basis.knots[-1], limited, times, gains - optimal, correction)
 
 
-def _breaks(actor: Actor, error: Array) -> Array:
+def _breaks(actor: Actor, span: float) -> Array:
     """Where the pieces meet. The first ones are short, for the errors that die away quickest."""
-    design, (slowest, fastest) = actor.design, actor.rates
-    travel = np.max(np.abs(error[: design.arm.dof]) / design.bounds.velocity)
-    span = min(SETTLING / slowest + travel, LONGEST)
-    breaks, piece = [0.0], min(0.5 / fastest, PIECE_SHARE * span) / 2
+    breaks, piece = [0.0], min(0.5 / actor.rates[1], PIECE_SHARE * span) / 2
     while breaks[-1] < span or len(breaks) < 4:
         piece = min(2 * piece, PIECE_SHARE * (span + 5 * breaks[-1]), LONGEST_PIECE)
-        piece = max(piece, 2 * design.tick)
+        piece = max(piece, 2 * actor.design.tick)
         breaks.append(breaks[-1] + piece)
     return np.array(breaks)
 
