@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from adp_controller.bridge import Detour, bridge, default_speed
-from adp_controller.computed_torque import ComputedTorque
 from adp_controller.excitation import Excitation, Exciter
 from adp_controller.feasibility import check_task
-from adp_controller.law import CriticState, DivergenceError, Law, Outlook
+from adp_controller.law import ComputedTorque, CriticState, DivergenceError, Law, Outlook
 from adp_controller.limiter import TorqueLimiter
 from adp_controller.observer import DisturbanceObserver, disturbance_limit
 from adp_controller.paper.law import PaperLaw
@@ -113,7 +112,7 @@ class Controller:
         return self.law.critic_state()
 
     def train(self) -> None:
-        """Train the default law's far terms, which takes 3 s for two joints and 20 s for seven.
+        """Train the default law's far terms, which takes 2 s for two joints and 15 s for seven.
 
         They serve after a large push, for the 0.15 s until the return from it has been planned.
         """

@@ -1,4 +1,4 @@
-"""What the controller tells a feedback law of the reference, and what it asks of it."""
+"""What the controller tells a feedback law and asks of it, and what stands in for it."""
 
 from typing import NamedTuple, Protocol
 
@@ -11,6 +11,7 @@ from arm_core.model.arm import Arm
 from arm_core.model.references import Reference, Samples
 
 OUTLOOK_TICKS = 128
+APPROACH_RATE, LEAST_DAMPING = 4.0, 16.0  # computed torque's λ and k, in 1/s
 
 
 class Target(NamedTuple):
@@ -116,3 +117,33 @@ class Law(Protocol):
 
     def critic_state(self) -> CriticState:
         """The weights, and the Bellman error of the last tick."""
+
+
+class ComputedTorque:
+    """What stands in for a law: stable from any error, and optimal at none.
+
+    u = ID(q, v, a_d + k·(w − e_v)), where w = −λ·e_q is the speed at which the error closes.
+    w is bounded, so that a large error is closed at half of the joint's speed limit at most. k is
+    higher for light joints, where the friction that the model lacks would otherwise win.
+    """
+
+    def __init__(self, arm: Arm, pose: Array, tick: float, torque_limit: Array) -> None:
+        self.arm = arm
+        self.torque_limit = torque_limit
+        motor = np.where(np.isfinite(torque_limit), torque_limit, 0.0)
+        matched = 0.05 * motor / np.diag(arm.mass_matrix(pose))
+        self._damping = np.minimum(np.maximum(matched, LEAST_DAMPING), 0.15 / tick)
+        self._rate = np.minimum(APPROACH_RATE, self._damping / 4)
+        self._speed = np.minimum(arm.velocity_limit / 2, np.where(arm.prismatic, 0.5, 2.0))
+
+    def torque(self, target: Target, error: Array) -> Array:
+        """u, for the error [e_q, e_v]."""
+        arm, n = self.arm, self.arm.dof
+        q, v = target.position + error[:n], target.velocity + error[n:]
+        closing = np.minimum(np.maximum(-self._rate * error[:n], -self._speed), self._speed)
+        drift = arm.inverse_dynamics(q, v, target.acceleration)
+        push = arm.mass_matrix(q).dot(self._damping * (closing - error[n:]))
+        # Clipping one joint would throw the others off, so the whole push is scaled instead.
+        room = self.torque_limit - np.sign(push) * drift
+        share = min((room / (np.abs(push) + 1e-12)).tolist())
+        return drift + min(max(share, 0.05), 1.0) * push

@@ -16,7 +16,7 @@ import numpy as np
 
 from adp_controller.controller import Controller
 from adp_controller.excitation import Excitation
-from adp_controller.paper.constants import INITIAL_GAIN
+from adp_controller.paper.actor_critic import INITIAL_GAIN
 from arm_core.model.references import Waypoints
 from arm_core.optimal.planner import plan
 from arm_core.optimal.steps import motion_cost

@@ -3,8 +3,7 @@
 import numpy as np
 
 from adp_controller.law import CriticState, DivergenceError, Outlook, targets
-from adp_controller.paper.actor_critic import Weights, evaluate, sampled_update
-from adp_controller.paper.constants import PROBING_TIME, probe
+from adp_controller.paper.actor_critic import PROBING_TIME, Weights, evaluate, probe, sampled_update
 from adp_controller.rollout.problem import Design, curvature
 from arm_core.arrays import Array
 from arm_core.errors import InputError

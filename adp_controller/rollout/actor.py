@@ -18,8 +18,7 @@ from scipy.linalg.lapack import dgesv
 
 from adp_controller.rollout.network import Network
 from adp_controller.rollout.problem import Design
-from adp_controller.rollout.riccati import transposed
-from adp_controller.rollout.schedule import Schedule
+from adp_controller.rollout.schedule import Schedule, transposed
 from arm_core.arrays import Array
 
 NEAR = 0.2  # the root mean square error, as a share of the working range, at which g = 1/e
@@ -73,17 +72,22 @@ class Actor:
 
     Attributes:
         box: The working range of the error, (2n,).
+        spring: [0, S, C] side by side, (n, 5n).
+        slowest, fastest: See `Schedule.rates`.
     """
 
     design: Design
     schedule: Schedule
     box: Array
+    spring: Array
+    slowest: float
+    fastest: float
     far: FarTerms | None = None
 
-    @cached_property
-    def rates(self) -> tuple[float, float]:
-        """See `Schedule.rates`."""
-        return self.schedule.rates()
+    @classmethod
+    def of(cls, design: Design, schedule: Schedule, box: Array) -> "Actor":
+        """The untrained actor of a schedule."""
+        return cls(design, schedule, box, _spring(schedule, design.lag), *schedule.rates())
 
     @cached_property
     def _metric(self) -> Array:
@@ -110,21 +114,6 @@ class Actor:
         schedule = self.schedule
         tables = (schedule.slope, schedule.gain, schedule.damping)
         return np.concatenate([schedule.knots.rows(table, times) for table in tables], axis=-1)
-
-    @cached_property
-    def spring(self) -> Array:
-        """[0, S, C], by LQR's formulas for one mass. Cancelling the drift counts as a cost of e."""
-        schedule, n, some = self.schedule, self.design.arm.dof, self.schedule.sample(16)
-        cost, slope = schedule.cost[some], schedule.slope[some]
-        effort = cost[:, 2 * n :, 2 * n :]
-        state = (cost[:, : 2 * n, : 2 * n] + transposed(slope) @ effort @ slope).mean(axis=0)
-        mass, price = np.linalg.inv(schedule.inverse_mass[some]).mean(axis=0), effort.mean(axis=0)
-        ease = np.linalg.inv(price)
-        stiffness = _geometric_mean(ease, state[:n, :n])
-        inertial = _geometric_mean(mass, 2 * stiffness)
-        damper = _geometric_mean(ease, state[n:, n:] + inertial @ price @ inertial)
-        softening = (self.design.lag + SPARE_LAG) * damper
-        return np.hstack([np.zeros((n, 2 * n)), stiffness, damper, softening])
 
     def _gated(self, gains: Array, gate: Any) -> tuple[Array, Array, Array]:
         """g·L, g·K + (1 − g)·S, and the C that goes with them."""
@@ -230,6 +219,21 @@ def _accelerations(reaction: float, *joint: float) -> tuple[float, float]:
         return min(stoppable, top_speed) if gap > 0 else -min(stoppable, top_speed / 4)
 
     return (-speed(ahead - lower) - v) / reaction, (speed(upper - ahead) - v) / reaction
+
+
+def _spring(schedule: Schedule, lag: float) -> Array:
+    """LQR's formulas for one mass, in matrices. Cancelling the drift counts as a cost of e."""
+    n, some = schedule.inverse_mass.shape[-1], schedule.sample(16)
+    cost, slope = schedule.cost[some], schedule.slope[some]
+    effort = cost[:, 2 * n :, 2 * n :]
+    state = (cost[:, : 2 * n, : 2 * n] + transposed(slope) @ effort @ slope).mean(axis=0)
+    mass, price = np.linalg.inv(schedule.inverse_mass[some]).mean(axis=0), effort.mean(axis=0)
+    ease = np.linalg.inv(price)
+    stiffness = _geometric_mean(ease, state[:n, :n])
+    inertial = _geometric_mean(mass, 2 * stiffness)
+    damper = _geometric_mean(ease, state[n:, n:] + inertial @ price @ inertial)
+    softening = (lag + SPARE_LAG) * damper
+    return np.hstack([np.zeros((n, 2 * n)), stiffness, damper, softening])
 
 
 def _geometric_mean(first: Array, second: Array) -> Array:

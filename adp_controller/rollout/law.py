@@ -53,13 +53,15 @@ class Ticks:
             rows, motion = slice(first, last), np.hstack(path[:3])
             self.planned[rows] = plan.errors(outlook.times[rows])
             self._gains[rows] += plan.extra_gain(outlook.centres[rows])
-            motion[rows] += plan.errors(outlook.centres[rows], 3)
+            motion[rows] += np.hstack(plan.path.at(outlook.centres[rows]))
             q, v, a = motion.reshape(-1, 3, n).swapaxes(0, 1)
             path = Target(q, v, a, batch.torques(arm, q, v, a))
         self._path, self._torques = path, path.torque.copy()
         if plan is not None and plan.correction is not None and self._plan_ticks:
             optimal = schedule.knots.rows(schedule.optimal, outlook.centres[rows])
-            feedback = plan.correction(outlook.centres[rows]) - apply(optimal, self.planned[rows])
+            feedback = plan.correction.at(outlook.centres[rows])[0] - apply(
+                optimal, self.planned[rows]
+            )
             self._torques[rows] = outlook.targets.torque[rows] + feedback
 
         # The linear part knows no limits, so it serves for less as the path comes close to one.
@@ -116,7 +118,9 @@ class RolloutLaw:
     def __init__(self, design: Design, reference: Reference) -> None:
         self.design = design
         speed = np.abs(reference.at(reference.survey_times(200))[1]).max(axis=0)
-        self._first = Actor(design, whole_schedule(design, reference), design.working_range(speed))
+        self._first = Actor.of(
+            design, whole_schedule(design, reference), design.working_range(speed)
+        )
         self._first_reference = reference
         self._slices = max(round(SLICES_PER_SECOND * design.tick), 1)
         self._training: training.Background | None = None
@@ -177,10 +181,8 @@ class RolloutLaw:
         spacing = KNOT_SPACING * (1 if self.ready else 4)
         knots = window(self.design, self._reference, time, WINDOW, spacing)
         schedule = yield from schedule_job(self.design, self._reference, knots, SLICE)
-        actor = Actor(self.design, schedule, self.actor.box)
-        for part in ("spring", "rates"):
-            getattr(actor, part)
-            yield
+        actor = Actor.of(self.design, schedule, self.actor.box)
+        yield
         self.actor, self.ready, self._scheduling = actor, True, None
         self._renewal = knots.expiry - WINDOW / 2
         self.look_ahead(self._ticks.outlook)

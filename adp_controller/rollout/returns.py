@@ -10,17 +10,15 @@ between ticks.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import BSpline, make_interp_spline
 from scipy.linalg.lapack import dpbsv
 
 from adp_controller.law import targets
 from adp_controller.rollout.actor import MARGIN, Actor, apply
 from adp_controller.rollout.problem import Job
-from adp_controller.rollout.riccati import transposed
-from adp_controller.rollout.schedule import interpolate
+from adp_controller.rollout.schedule import interpolate, transposed
 from arm_core.arrays import Array
 from arm_core.model import batch
-from arm_core.model.references import Reference
+from arm_core.model.references import Reference, Spline
 
 DEGREE = 4
 _PLACES, _SHARES = np.polynomial.legendre.leggauss(3)  # the quadrature within a piece
@@ -41,24 +39,24 @@ class Return(NamedTuple):
     """A planned return.
 
     Attributes:
-        spline: e_q, on the reference's clock.
+        path: e_q, on the reference's clock.
         limited: Whether a limit shaped it.
         times, extra_gains: (N,) and (N, n, 2n), the actor's gain along it less the reference's.
         correction: For a small return, μ + K·e. It is the difference between two optima on the
             same spline, the arm's and the linearised arm's, so the spline's own error cancels.
     """
 
-    spline: BSpline
+    path: Spline
     start: float
     end: float
     limited: bool
     times: Array
     extra_gains: Array
-    correction: BSpline | None
+    correction: Spline | None
 
-    def errors(self, times: Array, orders: int = 2) -> Array:
-        """[e_q, e_v], or with 3 `orders` [e_q, e_v, e_a], in a row for each time."""
-        return np.hstack([self.spline(times, order) for order in range(orders)])
+    def errors(self, times: Array) -> Array:
+        """[e_q, e_v] in a row for each time."""
+        return np.hstack(self.path.at(np.maximum(times, self.start))[:2])
 
     def extra_gain(self, times: Array) -> Array:
         """`extra_gains` at other times."""
@@ -80,7 +78,7 @@ def plan_return(actor: Actor, reference: Reference, time: float, error: Array) -
     """The return from the error [e_q, e_v] at `time`, in 20 to 150 slices as a rule."""
     design = actor.design
     travel = np.max(np.abs(error[: design.arm.dof]) / design.bounds.velocity)
-    span = min(SETTLING / actor.rates[0] + float(travel), LONGEST)
+    span = min(SETTLING / actor.slowest + float(travel), LONGEST)
     while True:
         plan = yield from _solve(actor, reference, time, error, span)
         # Weak motors, or a swing, make a return slower than small errors die away.
@@ -130,14 +128,14 @@ def _solve(
         yield
         beyond = now.errors - linear
         torques = beyond[:, 2 * n :] + apply(optimal, beyond[:, : 2 * n])
-        correction = make_interp_spline(times, torques, check_finite=False)
-    spline = BSpline.construct_fast(time + basis.knots, now.coefficients, DEGREE)
-    return Return(spline, time, time + basis.knots[-1], limited, times, gains - optimal, correction)
+        correction = basis.spline(time, basis.fit(torques))
+    path = basis.spline(time, now.coefficients)
+    return Return(path, time, path.end, limited, times, gains - optimal, correction)
 
 
 def _breaks(actor: Actor, span: float) -> Array:
     """Where the pieces meet. The first ones are short, for the errors that die away quickest."""
-    breaks, piece = [0.0], min(0.5 / actor.rates[1], PIECE_SHARE * span) / 2
+    breaks, piece = [0.0], min(0.5 / actor.fastest, PIECE_SHARE * span) / 2
     while breaks[-1] < span or len(breaks) < 4:
         piece = min(2 * piece, PIECE_SHARE * (span + 5 * breaks[-1]), LONGEST_PIECE)
         piece = max(piece, 2 * actor.design.tick)
@@ -149,10 +147,27 @@ def _first_guess(actor: Actor, knots: Array, error: Array) -> Array:
     """A critically damped approach. The first two coefficients are the start's, and stay."""
     position, velocity = error.reshape(2, -1)
     times = np.convolve(knots[1:-1], np.ones(DEGREE) / DEGREE, "valid")[:, None]
-    rate = 2 * np.minimum(actor.rates[0], actor.design.bounds.velocity / (np.abs(position) + 1e-9))
+    rate = 2 * np.minimum(actor.slowest, actor.design.bounds.velocity / (np.abs(position) + 1e-9))
     guess: Array = (position + (velocity + rate * position) * times) * np.exp(-rate * times)
     guess[1] = position + velocity * times[1]
     return guess
+
+
+def _splines(knots: Array, times: Array) -> Array:
+    """(times, 3, splines): values and two derivatives, by Cox and de Boor's recurrence.
+
+    Importing SciPy's would take longer than a whole run of `track`.
+    """
+    piece = np.minimum(knots.searchsorted(times, "right"), len(knots) - DEGREE - 1) - 1
+    orders = np.zeros((3, len(times), len(knots) - 1))
+    orders[0, np.arange(len(times)), piece] = 1
+    for degree in range(1, DEGREE + 1):
+        spans = knots[degree:] - knots[:-degree]
+        scaled = orders / np.where(spans > 0, spans, np.inf)
+        rising = (times[:, None] - knots[:-degree]) * scaled[0]
+        values = rising[:, :-1] + (orders[0] - rising)[:, 1:]
+        orders = np.concatenate([values[None], -degree * np.diff(scaled[:2])])
+    return orders.swapaxes(0, 1)
 
 
 class _Basis:
@@ -169,10 +184,9 @@ class _Basis:
         self.knots = np.pad(breaks, DEGREE, "edge")
         self.times = (breaks[:-1, None] + pieces * (_PLACES + 1) / 2).ravel()
         self.weights = (pieces * _SHARES / 2).ravel()
-        splines = BSpline.construct_fast(self.knots, np.eye(count), DEGREE)
-        values = np.stack([splines(self.times, order) for order in range(3)], axis=1)
-        self.values = values.reshape(-1, count)
-        self.at_end = np.stack([splines(breaks[-1], order) for order in range(2)])
+        values = _splines(self.knots, np.concatenate([self.times, breaks]))
+        values, self._at_breaks = np.split(values, [len(self.times)])
+        self.values, self.at_end = values.reshape(-1, count), self._at_breaks[-1, :2]
 
         # Only DEGREE + 1 splines are not zero in a piece, so the Hessian is a band.
         own = np.arange(len(pieces))[:, None] + np.arange(DEGREE + 1)
@@ -190,6 +204,16 @@ class _Basis:
         self._used = np.flatnonzero(np.broadcast_to(below >= 0, (len(pieces), *below.shape)))
         places = (width * column + below).ravel() + width * n * np.arange(len(pieces))[:, None]
         self._places = places.ravel()[self._used]
+
+    def spline(self, start: float, coefficients: Array) -> Spline:
+        """The sum of the B-splines with these coefficients (splines, n), from that time on."""
+        q, v, a = (self._at_breaks @ coefficients).swapaxes(0, 1)
+        return Spline(start + self.knots[DEGREE:-DEGREE], q, v, np.array([a[:-1], a[1:]]))
+
+    def fit(self, rows: Array) -> Array:
+        """The coefficients that come closest to a row for each point."""
+        weighted = self.values[::3].T * self.weights
+        return np.linalg.solve(weighted @ self.values[::3], weighted @ rows)
 
     def band(self, hessians: Array, final: Array) -> Array:
         """The coefficients' Hessian as LAPACK's lower band, transposed.

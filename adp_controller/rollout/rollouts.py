@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from adp_controller.law import Target, targets
-from adp_controller.rollout import riccati
 from adp_controller.rollout.actor import Actor, Decision, apply
-from adp_controller.rollout.riccati import transposed
+from adp_controller.rollout.schedule import discretise, flows, transposed
 from arm_core.arrays import Array
 from arm_core.model import batch
 from arm_core.model.references import Reference
@@ -114,8 +113,8 @@ def improvements(actor: Actor, steps: list[Step], end: Array) -> Iterator[tuple[
         e_q, e_v, feedback = np.split(path[1], 3, axis=1)
         torque = target.torque + feedback
         jacobian = batch.linearise(arm, target.position + e_q, target.velocity + e_v, torque)[1]
-        half, whole = riccati.flows(jacobian, tick)
-        transition, hessian = riccati.discretise(half, whole, weights, tick)
+        half, whole = flows(jacobian, tick)
+        transition, hessian = discretise(half, whole, weights, tick)
         first, middle, last = tick / 6 * slopes
         gradient = first + 4 * apply(transposed(half), middle) + apply(transposed(whole), last)
         gradient += apply(transposed(transition), costate)

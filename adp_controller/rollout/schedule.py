@@ -1,4 +1,8 @@
-"""The critic's quadratic part, and the gain that it gives, tabulated along a reference."""
+"""The critic's quadratic part, and the gain that it gives, tabulated along a reference.
+
+The Riccati equation is that of the true tick, with the torque held over it. Its map over a tick is
+doubled up to a knot's spacing, so the work does not grow with the rate.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from adp_controller.law import targets
-from adp_controller.rollout import riccati
 from adp_controller.rollout.problem import Design, Job, finish, quadratic_cost
 from arm_core.arrays import Array
 from arm_core.model import batch
@@ -17,6 +20,80 @@ from arm_core.optimal.riccati import backward_step
 KNOT_SPACING = 0.016
 LOOKAHEAD = 2.0
 FIRST_WINDOW = 30.0  # the most seconds that are solved before the first tick
+
+
+def transposed(matrices: Array) -> Array:
+    """Each matrix's transpose."""
+    return matrices.swapaxes(-1, -2)
+
+
+def flows(jacobian: Array, tick: float) -> tuple[Array, Array]:
+    """What half a tick, and a whole one, make of [e, μ], given ∂a/∂[q, v, u] (..., n, 3n)."""
+    n = jacobian.shape[-2]
+    identity = np.eye(3 * n)
+    rate = np.zeros((*jacobian.shape[:-2], 3 * n, 3 * n))
+    rate[..., :n, n : 2 * n] = tick / 2 * np.eye(n)
+    rate[..., n : 2 * n, :] = tick / 2 * jacobian
+    # This Padé form of the exponential stays right where friction is far faster than a tick.
+    half: Array = np.linalg.solve(identity - rate * (2 / 3) + rate @ rate / 6, identity + rate / 3)
+    return half, half @ half
+
+
+def discretise(half: Array, whole: Array, cost: Array, tick: float) -> tuple[Array, Array]:
+    """[A B] of e⁺ = A·e + B·μ, and the integral of H over the tick as a form in [e, μ]."""
+    simpson = cost + 4 * transposed(half) @ cost @ half + transposed(whole) @ cost @ whole
+    return whole[..., : cost.shape[-1] // 3 * 2, :], tick / 6 * simpson
+
+
+class RiccatiMap(NamedTuple):
+    """The value before a stretch of ticks, from the value P after it: H + AᵀP(I + GP)⁻¹A.
+
+    Two stretches join into one of the same form, so k joins span 2ᵏ ticks.
+    """
+
+    transition: Array
+    reach: Array
+    cost: Array
+
+    @classmethod
+    def of_tick(cls, transition: Array, cost: Array) -> "RiccatiMap":
+        """The map of one tick, from what `discretise` returns."""
+        states = transition.shape[-2]
+        drift, control = transition[..., :states], transition[..., states:]
+        inverse = np.linalg.inv(cost[..., states:, states:])
+        cancel = inverse @ cost[..., states:, :states]
+        return cls(
+            drift - control @ cancel,
+            control @ inverse @ transposed(control),
+            cost[..., :states, :states] - cost[..., :states, states:] @ cancel,
+        )
+
+    def before(self, value: Array) -> Array:
+        """The value at the start of the stretch."""
+        closed = np.linalg.solve(np.eye(value.shape[-1]) + self.reach @ value, self.transition)
+        earlier: Array = self.cost + transposed(self.transition) @ value @ closed
+        return (earlier + transposed(earlier)) / 2
+
+    def doubled(self) -> "RiccatiMap":
+        """The map of twice the stretch."""
+        transition, reach, cost = self
+        inverse = np.linalg.inv(np.eye(cost.shape[-1]) + reach @ cost)
+        carried = transition @ inverse
+        return RiccatiMap(
+            carried @ transition,
+            reach + carried @ reach @ transposed(transition),
+            cost + transposed(transition) @ cost @ inverse @ transition,
+        )
+
+    def steady_value(self) -> Job[Array]:
+        """The value of repeating the stretch for ever: the algebraic equation's solution."""
+        stretch = self
+        for _ in range(40):
+            previous, stretch = stretch.cost, stretch.doubled()
+            if np.abs(stretch.cost - previous).max() <= 1e-12 * np.abs(previous).max():
+                break
+            yield
+        return stretch.cost
 
 
 def interpolate(table: Array, place: Array) -> Array:
@@ -128,7 +205,7 @@ class _Chunk(NamedTuple):
     cost: Array
     transition: Array
     tick_cost: Array
-    half_spacing: riccati.RiccatiMap
+    half_spacing: RiccatiMap
 
 
 def schedule_job(design: Design, reference: Reference, knots: Knots, size: int) -> Job[Schedule]:
@@ -138,7 +215,7 @@ def schedule_job(design: Design, reference: Reference, knots: Knots, size: int) 
     for first in range(0, len(times), size):
         rows = slice(first, first + size)
         chunks[first] = yield from _linearise(design, reference, times[rows], knots.spacing)
-        maps += map(riccati.RiccatiMap, *chunks[first].half_spacing)
+        maps += map(RiccatiMap, *chunks[first].half_spacing)
     value, later = yield from _sweep(maps, periodic=knots.period is not None)
     tables: list[Array] = []
     for first, chunk in chunks.items():
@@ -169,9 +246,9 @@ def _linearise(design: Design, reference: Reference, times: Array, spacing: floa
     # A period is no whole number of ticks, so the ticks are stretched by a little to fill it.
     doublings = max(0, round(math.log2(spacing / 2 / design.tick)))
     tick = spacing / 2 / 2**doublings
-    transition, tick_cost = riccati.discretise(*riccati.flows(jacobian, tick), cost, tick)
+    transition, tick_cost = discretise(*flows(jacobian, tick), cost, tick)
     yield
-    stretch = riccati.RiccatiMap.of_tick(transition, tick_cost)
+    stretch = RiccatiMap.of_tick(transition, tick_cost)
     for _ in range(doublings):
         yield
         stretch = stretch.doubled()
@@ -181,7 +258,7 @@ def _linearise(design: Design, reference: Reference, times: Array, spacing: floa
     )
 
 
-def _sweep(maps: list[riccati.RiccatiMap], periodic: bool) -> Job[tuple[Array, Array]]:
+def _sweep(maps: list[RiccatiMap], periodic: bool) -> Job[tuple[Array, Array]]:
     """P at each knot, and half a spacing later. The last knot's arm is frozen for ever."""
     edge = yield from maps[-1].steady_value()
     value, later = np.empty((2, len(maps), *edge.shape))

@@ -65,7 +65,7 @@ def far_terms(actor: Actor, reference: Reference, seed: int) -> FarTerms | None:
     """Trained terms for an actor, or None if they do not lower its cost from fresh starts."""
     effort = SMALL_ARM if actor.design.arm.dof <= 2 else LARGE_ARM
     for_training, for_validation = np.random.default_rng(seed).spawn(2)
-    horizon = max(4 / actor.rates[0], 0.3)
+    horizon = max(4 / actor.slowest, 0.3)
     tick = max(min(horizon / 60, effort.tick), actor.design.tick)
     steps = min(math.ceil(horizon / tick), effort.steps)
     coarse = coarse_actor(replace(actor, far=None), reference, tick)
@@ -95,7 +95,7 @@ def coarse_actor(actor: Actor, reference: Reference, tick: float) -> Actor:
     damping = schedule.damping * max(1.0, coarse.lag / design.lag)
     gain = optimal + damping @ inverse_mass @ optimal
     tables = schedule._replace(gain=gain, damping=damping, value=value)
-    return replace(actor, design=coarse, schedule=tables)
+    return replace(Actor.of(coarse, tables, actor.box), far=actor.far)
 
 
 def _integrable(design: Design, reference: Reference) -> Design:
@@ -225,13 +225,13 @@ class Background:
         self._process.start()
 
     def _run(self, actor: Actor, reference: Reference, seed: int, parent: int) -> None:
-        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
         signal.set_wakeup_fd(-1)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
         os.closerange(0, os.sysconf("SC_OPEN_MAX"))  # the parent's sockets and pipes are its own
         signal.signal(signal.SIGALRM, lambda *_: os.getppid() == parent or os._exit(1))
         signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
         if (far := far_terms(actor, reference, seed)) is not None:
             parts = (far.top_speed, far.modes, *far.network.weights)
             for shared, part in zip(self._shared, parts, strict=True):

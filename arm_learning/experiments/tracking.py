@@ -8,8 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from adp_controller.controller import Controller
-from adp_controller.paper.constants import PROBING_TIME
-from adp_controller.paper.continuous import History, learn_continuously
+from adp_controller.paper.actor_critic import PROBING_TIME, History, learn_continuously
 from adp_controller.paper.law import PaperLaw
 from arm_core.arrays import Array
 from arm_core.files import write_results

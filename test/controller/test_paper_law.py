@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adp_controller.controller import Controller
-from adp_controller.paper import basis, constants
+from adp_controller.paper import actor_critic
 from adp_controller.paper.actor_critic import Evaluation, Weights, sampled_update
 from arm_core.errors import InputError
 from arm_learning.cli.main import main
@@ -32,9 +32,9 @@ def test_the_basis_derivatives_match_finite_differences(seed):
     random = np.random.default_rng(seed)
     state, rate, weights = random.normal(size=8), random.normal(size=8), random.normal(size=23)
     slopes = np.array([sigma(state + h) - sigma(state - h) for h in 1e-6 * np.eye(8)]) / 2e-6
-    np.testing.assert_allclose(basis.rate(state, rate), rate @ slopes, atol=1e-6)
+    np.testing.assert_allclose(actor_critic.basis_rate(state, rate), rate @ slopes, atol=1e-6)
     np.testing.assert_allclose(
-        basis.velocity_gradient(state, weights), slopes[2:4] @ weights, atol=1e-6
+        actor_critic.velocity_gradient(state, weights), slopes[2:4] @ weights, atol=1e-6
     )
 
 
@@ -48,11 +48,11 @@ def test_one_command_reproduces_the_published_weights(tmp_path):
 
 @pytest.mark.parametrize("forgetting", [0.001, 0.1])
 def test_the_least_squares_gain_stays_bounded_for_an_hour_without_signal(monkeypatch, forgetting):
-    monkeypatch.setattr(constants, "FORGETTING", forgetting)
+    monkeypatch.setattr(actor_critic, "FORGETTING", forgetting)
     weights, silence = Weights.initial(), Evaluation(np.zeros(2), np.zeros(23), 0.0)
     for _ in range(36_000):
         weights = sampled_update(weights, silence, 0.1)
-    assert np.linalg.eigvalsh(weights.gain).max() <= constants.INITIAL_GAIN * (1 + 1e-9)
+    assert np.linalg.eigvalsh(weights.gain).max() <= actor_critic.INITIAL_GAIN * (1 + 1e-9)
 
 
 def test_divergence_is_reported_and_never_reaches_the_arm(caplog):

@@ -5,14 +5,15 @@ import pytest
 import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import BSpline
 
 from adp_controller.law import targets
-from adp_controller.rollout import riccati
 from adp_controller.rollout.actor import Actor
 from adp_controller.rollout.network import OUTLIER, Network
 from adp_controller.rollout.problem import Design, finish
+from adp_controller.rollout.returns import DEGREE, _splines
 from adp_controller.rollout.rollouts import Starts, improvements, simulate
-from adp_controller.rollout.schedule import whole_schedule
+from adp_controller.rollout.schedule import RiccatiMap, discretise, flows, whole_schedule
 from arm_core.model import batch
 from arm_core.model.limits import Bounds
 from testbed.control_tasks import tracking_task
@@ -44,8 +45,8 @@ def test_the_steady_value_solves_the_sampled_riccati_equation(n, seed):
     f, c = exact_tick(jacobian, cost, TICK)
     x, u = slice(0, 2 * n), slice(2 * n, None)
     expected = scipy.linalg.solve_discrete_are(f[:, x], f[:, u], c[x, x], c[u, u], s=c[x, u])
-    ours = riccati.discretise(*riccati.flows(jacobian, TICK), cost, TICK)
-    value = finish(riccati.RiccatiMap.of_tick(*ours).steady_value())
+    ours = discretise(*flows(jacobian, TICK), cost, TICK)
+    value = finish(RiccatiMap.of_tick(*ours).steady_value())
     assert np.abs(value - expected).max() < 1e-6 * np.abs(expected).max()
 
 
@@ -59,7 +60,7 @@ def test_the_gain_is_that_of_a_recursion_over_every_tick(reference):
     q, v, _, u = targets(task.arm, task.reference, centres)
     jacobians = batch.linearise(task.arm, q, v, u)[1]
     cost = np.diag([10.0, 10, 2, 2, 1, 1])
-    ticks = zip(*riccati.discretise(*riccati.flows(jacobians, TICK), cost, TICK), strict=True)
+    ticks = zip(*discretise(*flows(jacobians, TICK), cost, TICK), strict=True)
     value, gains = np.eye(4), []
     for f, c in reversed(list(ticks)):
         total = c + f.T @ (value + value.T) @ f / 2
@@ -91,7 +92,7 @@ def test_the_costate_sweep_predicts_the_cost_that_the_optimal_gain_saves():
     schedule = whole_schedule(design, task.reference)
     starts = Starts(np.array([0.3, 2.0]), 1e-4 * np.array([[1, -1, 2, 0], [0, 1, 0, -1]]))
     best, worse = (
-        Actor(design, schedule._replace(gain=scale * schedule.gain), np.ones(4))
+        Actor.of(design, schedule._replace(gain=scale * schedule.gain), np.ones(4))
         for scale in (1, 1.5)
     )
     runs = [list(simulate(policy, task.reference, starts, 400)) for policy in (best, worse)]
@@ -115,3 +116,12 @@ def test_the_networks_gradients_match_finite_differences():
         )
         change = (pull * (up.torque(inputs) - down.torque(inputs))).sum() / 2
         assert change == pytest.approx((gradient * step).sum(), rel=1e-5)
+
+
+@given(st.lists(st.floats(1e-3, 1), min_size=3, max_size=12))
+def test_a_returns_splines_are_scipys(pieces):
+    breaks = np.cumsum([0, *pieces])
+    knots, times = np.pad(breaks, DEGREE, "edge"), np.append(breaks, breaks[1:] - 4e-4)
+    theirs = BSpline(knots, np.eye(len(pieces) + DEGREE), DEGREE)
+    expected = np.stack([theirs(times, order) for order in range(3)], axis=1)
+    np.testing.assert_allclose(_splines(knots, times), expected, rtol=1e-9, atol=1e-7)
