@@ -23,6 +23,7 @@ from arm_learning.values import Numbers, parse_duration, split_numbers
 from ioc_agents.graph import Graph
 from ioc_agents.people import LEARNED, WEIGHT_NAMES, Fit, Score, fit, prepare
 from ioc_agents.people.alignment import FINE
+from ioc_agents.people.finding import WINDING
 
 PREDICTED_ROWS = 201
 MOST_DRAWN = 40
@@ -203,6 +204,13 @@ class Learned:
             said.append("One demonstration gives no band and no score; show it a few more times.")
         elif score.coverage is not None:
             said.append(f"The 95% band covered {score.coverage:.0%} of the held-out motions.")
+        path = self.fit.primitive.basis(FINE) @ self.fit.primitive.mean
+        width = np.linalg.norm(np.ptp(path, axis=0))
+        if np.linalg.norm(np.diff(path, axis=0), axis=1).sum() > WINDING * width:
+            said.append(
+                "The motion goes to and fro. If it is several demonstrations, rest for a second "
+                "at each start and goal, or give each one's seconds with --range."
+            )
         if score and score.error > score.mean_error:
             said.append(
                 "At equal times it predicts no better than the mean, as happens where "

@@ -10,16 +10,21 @@ import logging
 import time
 import tracemalloc
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+from movement_primitives.dmp import DMP
+from movement_primitives.promp import ProMP
 from scipy.stats import gmean
 
 import arm_learning as al
 from arm_core.arrays import Array
 from benchmarks.common import print_table
 from benchmarks.people_peers import PHASES, SPLITS, USUAL_DMP, peer_errors, splits
+from ioc_agents.people import Demonstration, estimator, fit, prepare
+from ioc_agents.people.alignment import FINE
 from testbed.people import at_phases, hesitant, load, path_error, reach, session
 
 DATA = Path(__file__).parents[2] / "shared/data/people"
@@ -70,10 +75,6 @@ def prediction(families: Families) -> None:
 
 def alignment(families: Families) -> None:
     """Path errors after pauses and changes of speed, against a demonstration that was left out."""
-    from unittest.mock import patch
-
-    from ioc_agents.people import Demonstration, estimator, fit, prepare
-    from ioc_agents.people.alignment import FINE
 
     def errors(task: al.Task, motions: list[al.Motion], left: int) -> list[float]:
         others, hidden = motions[:left] + motions[left + 1 :], at_phases(motions[left], FINE)
@@ -130,7 +131,7 @@ def finding(families: Families) -> None:
     print_table("Finding", ("Recording", "Shown", "Used, ends within 10%", "Others used"), rows())
 
 
-def speed(families: Families) -> None:
+def speed(families: Families, counts: Sequence[int] = (10, 100, 1000)) -> None:
     """CPU time and peak memory on seven joints, 3 s at 100 Hz each."""
     task, random = al.make_task({"robot": "panda"}), np.random.default_rng(0)
     start, goal = np.array([[0, -0.5, 0, -2, 0, 1.5, 0.5], [0.8, 0.2, 0.3, -1.6, 0.3, 2, 1]])
@@ -139,8 +140,7 @@ def speed(families: Families) -> None:
         for _ in range(1000)
     ]
 
-    def measured(work: object) -> tuple[float, float]:
-        assert callable(work)
+    def measured(work: Callable[[], object]) -> tuple[float, float]:
         before = time.process_time()
         work()
         seconds = time.process_time() - before
@@ -154,7 +154,11 @@ def speed(families: Families) -> None:
         learned = al.learn(task, motions[:10]).learned_task
         al.plan(learned, start)
         yield "plan", *measured(lambda: al.plan(learned, start + 0.05, goal=goal - 0.05))
-        for count in (10, 100, 1000):
+        curves, phases = [at_phases(motion, PHASES) for motion in motions[:10]], [PHASES] * 10
+        mean = np.mean(curves, axis=0)
+        yield "DMP.imitate, the mean of 10", *measured(lambda: DMP(7).imitate(PHASES, mean))
+        yield "ProMP.imitate, 10", *measured(lambda: ProMP(7).imitate(phases, curves, n_iter=50))
+        for count in counts:
             some, whole = motions[:count], session(motions[:count], random)[0]
             yield f"learn {count}, one by one", *measured(lambda m=some: al.learn(task, m))
             yield f"learn {count}, in one recording", *measured(lambda m=whole: al.learn(task, [m]))

@@ -7,6 +7,7 @@ A recording that repeats nothing is a chain of reaches if it turns at its stops,
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
@@ -23,6 +24,7 @@ STEP = 0.02  # s: faster recordings are averaged down to this
 SHORTEST_REST = 0.3  # s
 RESTING = 0.08  # of the usual speed: anything slower is a rest
 SMALLEST_MOVE = 0.01  # rad or m
+WINDING = 5.0  # a small path that is so many times as long as wide is the sway of a held arm
 NEAR = 0.25  # of a motion's size: places that close are one place, and paths that close are alike
 SHORT = 0.15  # of the recording's size: lengths under this hardly differ
 MOST_PAUSES = 12  # in one demonstration of a repeated task
@@ -45,8 +47,7 @@ def find_demonstrations(
     found: list[Motion] = []
     for index, log in enumerate(logs):
         others = logs[max(index - 2, 0) : index] + logs[index + 1 : index + 3]
-        reaches = _reaches(log, others)
-        spans = _rounds(log, alone=not others, chain=len(reaches) > 1) or reaches
+        spans = _moves(log, others)
         found += [log.cut(*span, whole=len(spans) == 1 and not growing) for span in spans]
     return found
 
@@ -84,6 +85,16 @@ class Stops:
         self.seconds = np.diff(self.time[self.rests]).ravel()
         self.poses = self.position[self.rests.sum(axis=1) // 2]
 
+    def part(self, first: int, last: int) -> "Stops":
+        """The same from one stop to another."""
+        part = copy(self)
+        part.rests, part.seconds, part.poses, part.turns = (
+            each[first : last + 1] for each in (self.rests, self.seconds, self.poses, self.turns)
+        )
+        part.moves, part.size = last - first, _width(self.path(first, last))
+        part.travel = (self.travel[first : last + 1] - self.travel[first]) * self.size / part.size
+        return part
+
     def path(self, first: int, last: int) -> Array:
         """The thinned rows from one stop to another."""
         return self.position[self.rests[first, 1] : self.rests[last, 0] + 1]
@@ -92,8 +103,8 @@ class Stops:
     def travel(self) -> Array:
         """(m + 1,) the length of the path up to each stop, over `size`."""
         paths = (self.path(k, k + 1) for k in range(self.moves))
-        steps = (np.diff(p[:: len(p) // 40 + 1], axis=0, append=p[-1:]) for p in paths)
-        return np.cumsum([0, *(np.linalg.norm(s, axis=1).sum() for s in steps)]) / self.size
+        lengths = (_length(np.vstack([p[:: len(p) // 40 + 1], p[-1]])) for p in paths)
+        return np.cumsum([0, *lengths]) / self.size
 
     @cached_property
     def turns(self) -> Array:
@@ -129,7 +140,8 @@ class Stops:
         q, last = self.position - self.position[0], len(self.position) - 1
         rough = np.linalg.norm(np.diff(q, 4, axis=0), axis=1) / np.sqrt(70)
         noise = 1.5 * float(np.quantile(rough, 0.3)) if len(rough) > 10 else 0.0
-        if self.size < max(SMALLEST_MOVE, 15 * noise):
+        sways = self.size < 10 * SMALLEST_MOVE and _length(q[::window]) > WINDING * self.size
+        if sways or self.size < max(SMALLEST_MOVE, 15 * noise):
             return np.array([[0, last]])
         # The RMS distance from their mean of the rows in the window that starts at each row.
         mean, square = (uniform_filter1d(x, window, 0, origin=-(window // 2)) for x in (q, q**2))
@@ -177,6 +189,12 @@ class _Round:
     rest: float
 
 
+def _moves(log: Stops, others: Sequence[Stops] = ()) -> list[Span]:
+    """All of a recording's moves. `others` are the recordings that were given beside it."""
+    reaches = _reaches(log, others)
+    return _rounds(log, alone=not others, chain=len(reaches) > 1) or reaches
+
+
 def _rounds(log: Stops, alone: bool, chain: bool) -> list[Span]:
     """The moves of a task that is repeated; none if the recording shows no such thing.
 
@@ -203,7 +221,18 @@ def _rounds(log: Stops, alone: bool, chain: bool) -> list[Span]:
     else:  # demonstrations from unlike starts still show by their common goal
         returns = sum(map(_width, paths)) > 1.2 * log.size and spread < 0.15
         repeats = apart < NEAR or (returns and np.median(log.turns[cuts[1:-1]]) > 0.5)
-    return list(pairwise(cuts)) if repeats else []
+    if not repeats:
+        return []
+    # Where the arm stays away from the task's places for long, it is shown something else.
+    misses = np.linalg.norm(log.poses[np.array(shown)] - task.places, axis=2) / log.size
+    known = np.array(shown)[np.all(misses < 4 * task.spreads, axis=1)]
+    for first, last in np.r_[0, known.ravel(), log.moves].reshape(-1, 2).tolist():
+        away = log.travel[last] - log.travel[first] > 1.5 * np.exp(task.lengths).sum()
+        if away and 2 < last - first < log.moves:
+            inner = {first + stop for span in _moves(log.part(first, last)) for stop in span}
+            if len(inner) > 2:
+                cuts = sorted(inner.union(stop for stop in cuts if not first < stop < last))
+    return list(pairwise(cuts))
 
 
 def _likeliest_round(log: Stops) -> tuple[_Round, list[Span]]:
@@ -304,6 +333,10 @@ def _reaches(log: Stops, others: Sequence[Stops]) -> list[Span]:
 
 def _width(path: Array) -> float:
     return float(np.linalg.norm(np.ptp(path, axis=0)))
+
+
+def _length(path: Array) -> float:
+    return float(np.linalg.norm(np.diff(path, axis=0), axis=1).sum())
 
 
 def _apart(one: Array, other: Array) -> float:

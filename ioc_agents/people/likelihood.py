@@ -14,6 +14,7 @@ from arm_core.arrays import Array
 from arm_core.model.primitive import DEFAULT_WEIGHTS, ENDS, INNER, condition, feature_matrices
 
 NEWTON_STEPS = 30
+PRIOR = 0.3  # motions of one joint that the default weights count for
 SMALLEST_SCALE = 1e-12  # rad²: that of a joint that every demonstration moves alike
 
 
@@ -27,9 +28,9 @@ def fit_weights(scatter: Array, count: int) -> tuple[Array, Array]:
     weights = DEFAULT_WEIGHTS
     for _ in range(2):
         pooled = np.tensordot(1 / _scales(weights, scatter, count), scatter, 1)
-        # One imagined motion of the default keeps the weights finite where data is short.
-        pooled += gain @ pooled[ENDS][:, ENDS] @ gain.T / freedom + covariance
-        weights = _newton(weights, pooled, freedom + 1)
+        # Part of an imagined motion of the default keeps the weights finite where data is short.
+        pooled += PRIOR * (gain @ pooled[ENDS][:, ENDS] @ gain.T / freedom + covariance)
+        weights = _newton(weights, pooled, freedom + PRIOR)
     return weights, _scales(weights, scatter, count)
 
 

@@ -126,6 +126,22 @@ def test_the_first_route_that_was_shown_twice_is_learned():
         al.learn(TASK, motions, group=4)
 
 
+def test_two_tasks_in_one_recording_are_both_found():
+    random = np.random.default_rng(8)
+    motions = shown(4, random) + shown(3, random, -ARC, [-1.5, -0.5], [0, -1])
+    recording, spans = session([hesitant(motion, random) for motion in motions], random)
+    first = al.learn(TASK, [recording])
+    assert_used(first, spans[:4])
+    (group,) = [i for i, members in enumerate(first.fit.groups, 1) if 8 in members]
+    assert_used(al.learn(TASK, [recording], group=group), spans[4:])
+
+
+def test_strokes_with_no_rest_between_get_a_hint():
+    time = np.linspace(0, 10, 1001)
+    strokes = al.Motion(time, np.outer(np.abs(time % 2 - 1), [1, 0.5]))
+    assert "--range" in al.learn(TASK, [strokes]).text()
+
+
 def test_two_routes_shown_once_each_are_not_averaged():
     random = np.random.default_rng(6)
     assert al.learn(TASK, shown(1, random) + shown(1, random, -ARC)).fit.used == [0]

@@ -90,10 +90,11 @@ def test_agents_give_the_central_answer(recorded):
     assert together.summary()["network"]["disagreement"] < 1e-9
 
 
-@pytest.mark.parametrize("noise", [0, 2e-3])
-def test_a_resting_arm_is_named_as_the_cause(noise, tmp_path):
-    position = np.random.default_rng(0).normal(0.3, noise, (500, 2))
-    log = write(tmp_path / "rest.csv", al.Motion(0.01 * np.arange(500), position))
+@pytest.mark.parametrize(("noise", "sway"), [(0, 0), (2e-3, 0), (1e-4, 0.01)])
+def test_a_resting_arm_is_named_as_the_cause(noise, sway, tmp_path):
+    position = np.random.default_rng(0).normal(0.3, noise, (1000, 2))
+    position += sway * np.sin(np.outer(0.01 * np.arange(1000), [2.3, 3.1]))
+    log = write(tmp_path / "rest.csv", al.Motion(0.01 * np.arange(1000), position))
     with pytest.raises(al.InputError, match="the arm rests"):
         al.learn(TASK, log)
 
