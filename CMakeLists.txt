@@ -52,6 +52,7 @@ install_node(recorder arm_core.recorder.node)
 install_node(demo_monitor arm_learning.system.demo_monitor)
 install_node(teacher arm_learning.system.teacher)
 install_node(demo_teacher arm_learning.system.demo_teacher)
+install_node(viewer arm_learning.view.node)
 install_node(console arm_learning.system.console)
 
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)

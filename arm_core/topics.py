@@ -3,12 +3,15 @@
 JOINT_STATES = "joint_states"
 COMMANDS = "effort_controller/commands"
 JOINT_TRAJECTORY = "joint_trajectory"
+# The controller's copy of each trajectory, for those who only watch.
+RECEIVED_TRAJECTORY = f"{JOINT_TRAJECTORY}/received"
 ROBOT_DESCRIPTION = "robot_description"
 DIAGNOSTICS = "diagnostics"
 TRACKING = "tracking"
 CRITIC = "critic"
 HEARTBEAT = "heartbeat"
 GUARD = "guard"
+MARKERS = "markers"
 
 
 def consensus(agent: int) -> str:

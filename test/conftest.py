@@ -1,6 +1,7 @@
 """Settings and fixtures of every test."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ if WORKER := os.environ.get("PYTEST_XDIST_WORKER"):
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 ROOT = Path(__file__).parents[1]
 
 
@@ -29,6 +31,16 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data is not beside the checkout")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """A real Chromium, which calls nobody."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=QUIET)
 
 
 @pytest.fixture

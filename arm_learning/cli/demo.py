@@ -14,8 +14,10 @@ def run(arguments: argparse.Namespace) -> int:
     """Run the demo, apart from every other ROS node."""
     from arm_core.ros.discovery import localhost_only
     from arm_learning.system.demo import demo_namespace, demo_nodes
+    from arm_learning.system.description import with_viewer
     from arm_learning.system.runner import run_nodes
 
-    nodes, namespace = demo_nodes(arguments), arguments.namespace.strip("/") or demo_namespace()
+    nodes = with_viewer(demo_nodes(arguments), arguments)
+    namespace = arguments.namespace.strip("/") or demo_namespace()
     print(f"Starting {len(nodes)} processes in the namespace /{namespace}", flush=True)
     return run_nodes(nodes, namespace, localhost_only())

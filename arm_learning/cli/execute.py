@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--namespace", default="", metavar="NS", help="the driver's")
     add("--states-topic", default="joint_states", metavar="TOPIC", help="(default: joint_states)")
+    add("--view", action="store_true", help="show the arm and the plan in a browser")
     add("--yes", action="store_true", help="do not wait for `go`")
     add("--lead-in", action="store_true", help="first move the arm straight to the plan's start")
     add("--speed", default="1", metavar="SHARE", help="of the plan's own speed (default: 1)")
@@ -35,6 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     from arm_core.errors import InputError
     from arm_core.ros import node
     from arm_learning.execution_node import ExecutionNode, InterruptedRunError
+    from arm_learning.system.description import NodeSpec
+    from arm_learning.system.runner import beside
 
     with inputs.within("--speed"):
         arguments.speed = inputs.bounded(arguments.speed, 0.01, 1)
@@ -54,4 +57,6 @@ def run(arguments: argparse.Namespace) -> int:
         except KeyboardInterrupt:
             raise InterruptedRunError("interrupted; nothing was sent") from None
 
-    return node.run(make_nodes, ["execute"], shared_memory=False)
+    shown = {key: str(getattr(arguments, key)) for key in ("task", "plan", "states_topic")}
+    with beside([NodeSpec("viewer", "viewer", shown)] * arguments.view, arguments.namespace):
+        return node.run(make_nodes, ["execute"], shared_memory=False)

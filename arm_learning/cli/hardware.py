@@ -13,7 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the nodes in the user's own ROS environment."""
-    from arm_learning.system.description import hardware_nodes
+    from arm_learning.system.description import hardware_nodes, with_viewer
     from arm_learning.system.runner import run_nodes
 
-    return run_nodes(hardware_nodes(arguments), arguments.namespace, os.environ)
+    nodes = with_viewer(hardware_nodes(arguments), arguments)
+    return run_nodes(nodes, arguments.namespace, os.environ)

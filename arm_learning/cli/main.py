@@ -20,6 +20,7 @@ COMMANDS = (
     "identify",
     "learn",
     "plan",
+    "view",
     "record",
     "inspect",
     "reproduce",

@@ -13,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the nodes in the user's own ROS environment."""
+    from arm_learning.system.description import with_viewer
     from arm_learning.system.runner import run_nodes
     from arm_learning.system.teach import teach_nodes
 
-    return run_nodes(teach_nodes(arguments), arguments.namespace, os.environ)
+    nodes = with_viewer(teach_nodes(arguments), arguments)
+    return run_nodes(nodes, arguments.namespace, os.environ)

@@ -10,6 +10,7 @@ _SHARED = (
     Parameter("graph", "ring", "ring, path, star, complete, or a file of edges"),
     Parameter("seed", 0, "seeds the displacements"),
     Parameter("out", "", "the output folder; by default a new one"),
+    Parameter("view", False, "show the arm and the agents' estimates in a browser"),
 )
 DEMO = (
     Parameter("task", "", "a task file with weights; by default the vertical two-link arm"),

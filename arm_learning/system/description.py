@@ -18,6 +18,7 @@ from arm_core.errors import ArmLearningError
 from arm_core.files import refuse_to_overwrite_recording
 from arm_core.model.task import DescriptionNeededError, Task
 from arm_core.task_file import load_task, task_text
+from arm_core.topics import JOINT_STATES
 from ioc_agents.graph import SHAPES, make_graph
 
 # Seconds that a node has to exit, unless it may be waiting for the user.
@@ -164,3 +165,24 @@ def output_folder(given: str, parent: str) -> Path:
     out = Path(given or fresh).resolve()
     refuse_to_overwrite_recording(out / "bag")
     return out
+
+
+def with_viewer(nodes: list[NodeSpec], options: Options, markers: bool = False) -> list[NodeSpec]:
+    """The nodes, and a viewer of what they do if `options.view` or `markers` asks for one."""
+    if not (options.view or markers):
+        return nodes
+    given = {key: value for node in nodes for key, value in node.parameters.items()}
+    driver = load_profile(given["profile"]) if given.get("profile") else None
+    viewer = {
+        "task": given["task"],
+        "states_topic": driver.states_topic if driver else given.get("states_topic", JOINT_STATES),
+        "agents": options.agents,
+        "demonstrations": any(node.label == "teacher" for node in nodes),
+        "browser": options.view,
+    }
+    role = Role.OPTIONAL
+    for node in nodes:
+        if node.executable == "arm_sim":  # it counts its listeners, and would wait for ever
+            node.parameters["listeners"] += 1
+            role = Role.REQUIRED
+    return [*nodes, NodeSpec("viewer", "viewer", viewer, role, exit_stage=1)]

@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ament_index_python import get_packages_with_prefixes
 from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
@@ -16,9 +17,11 @@ from arm_core.errors import ArmLearningError, InputError
 from arm_core.ros import install
 from arm_core.ros.discovery import refuse_other_distribution
 from arm_core.ros.parameters import Parameter
-from arm_learning.system.description import EXIT_TIMEOUT, NodeSpec, Role
+from arm_core.task_file import load_task
+from arm_learning.system.description import EXIT_TIMEOUT, NodeSpec, Role, with_viewer
 from launch import LaunchContext, LaunchDescription
 
+STATE_PUBLISHER = "robot_state_publisher"
 FOR_EVER = 1e9  # seconds
 
 
@@ -33,8 +36,9 @@ def launch_description(
         refuse_other_distribution()
         options = Namespace(**{a.name: _value(a, context) for a in arguments})
         where = "/" + (getattr(options, "namespace", "") or namespace).strip("/")
-        nodes = [_action(node, where) for node in make_nodes(options)]
-        return [LogInfo(msg=f"The nodes are in the namespace {where}"), *nodes]
+        nodes = with_viewer(make_nodes(options), options, markers=True)
+        actions = [*_state_publisher(nodes, where), *(_action(node, where) for node in nodes)]
+        return [LogInfo(msg=f"The nodes are in the namespace {where}"), *actions]
 
     declarations = [
         DeclareLaunchArgument(
@@ -92,6 +96,23 @@ def _action(node: NodeSpec, namespace: str) -> Node:
         # Ctrl-C reaches all nodes at once here, and the keyboard's must outlast the patient ones.
         sigterm_timeout=str(FOR_EVER if node.patient or node.keyboard else EXIT_TIMEOUT),
     )
+
+
+def _state_publisher(nodes: Sequence[NodeSpec], namespace: str) -> list[Node]:
+    """Gives RViz the links' frames of our simulator. A real driver runs its own."""
+    simulator = next((node.parameters for node in nodes if node.executable == "arm_sim"), None)
+    if not simulator or STATE_PUBLISHER not in get_packages_with_prefixes():
+        return []
+    urdf = ParameterValue(load_task(simulator["task"]).arm.urdf, value_type=str)
+    simulator["listeners"] += 1
+    return [
+        Node(
+            package=STATE_PUBLISHER,
+            executable=STATE_PUBLISHER,
+            namespace=namespace,
+            parameters=[{"robot_description": urdf}],
+        )
+    ]
 
 
 def _fail(_: LaunchContext, error: ArmLearningError) -> None:

@@ -2,12 +2,14 @@
 
 import ctypes
 import json
+import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 
@@ -51,6 +53,17 @@ def run_nodes(nodes: Sequence[NodeSpec], namespace: str, environment: Mapping[st
         if node.role is Role.LEADING and not node.failure(process.returncode):
             return process.returncode
     raise KeyboardInterrupt
+
+
+@contextmanager
+def beside(nodes: Sequence[NodeSpec], namespace: str) -> Iterator[None]:
+    """Run nodes while the caller does its own work."""
+    with tempfile.TemporaryDirectory(prefix="arm_learning_") as folder:
+        running = [(node, _start(node, namespace, os.environ, Path(folder))) for node in nodes]
+        try:
+            yield
+        finally:
+            _stop(running, [])
 
 
 def _start(

@@ -12,7 +12,7 @@ from adp_controller.profile import Profile
 from arm_core.model.task import KEYS
 from arm_core.recorder import parameters as recorder_parameters
 from arm_learning.cli.main import COMMANDS, build_parser
-from arm_learning.system.parameters import MONITOR_PARAMETERS, TEACHER_PARAMETERS
+from arm_learning.system.parameters import MONITOR_PARAMETERS, TEACHER_PARAMETERS, VIEWER_PARAMETERS
 from arm_sim import parameters as simulator
 from ioc_agents import parameters as agents
 
@@ -24,6 +24,7 @@ NODES = {
     "recorder": recorder_parameters.PARAMETERS,
     "demo_monitor": MONITOR_PARAMETERS,
     "teacher": TEACHER_PARAMETERS,
+    "viewer": VIEWER_PARAMETERS,
     "console": CONSOLE_PARAMETERS,
 }
 

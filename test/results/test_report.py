@@ -1,6 +1,5 @@
 """report.html, in a real browser."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +20,6 @@ from arm_learning.results.terminal import terminal_text
 from arm_learning.results.words import HEADLINES
 from ioc_agents.graph import make_graph
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 MARKUP = "</script><b id=bold>$data&amp;<!--"
 
 
@@ -48,15 +46,6 @@ def results():
         "resting": al.learn(al.make_task(two_link()), [rest], agents=1),
         "hand-guided": al.learn(al.make_task(two_link(reference={"goals": "unknown"})), guided),
     }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=QUIET)
 
 
 @pytest.fixture
