@@ -14,7 +14,7 @@ from arm_core.arrays import Array
 logger = logging.getLogger(__name__)
 
 # The probe's torque grows for this many seconds, to this share of its joint's limit.
-PROBE_TIME, PROBE_SHARE = 0.35, 0.1
+PROBE_TIME, PROBE_SHARE = 0.35, 0.15
 # A motion in rad or m that shows a response, beyond twice the sensors' noise.
 RESPONSE, LARGEST_NOISE = 0.001, 0.005
 INACTIVE = "check that the driver's effort controller is active, and that the brakes are open"
@@ -67,7 +67,10 @@ class Probe:
         lean = least * (most / least) ** min(self._time / PROBE_TIME, 1.0)
         if self._time > 1.3 * PROBE_TIME and not self.answered:
             joint = supervisor.arm.joints[self._joint]
-            self.complaint = f"a torque of {most:.2g} on '{joint}' moved nothing; {INACTIVE}"
+            self.complaint = (
+                f"a torque of {most:.2g} on '{joint}' moved nothing; {INACTIVE}. "
+                "If that joint's friction is as high, state it in the URDF"
+            )
         holding = self._hold.torque(position, velocity, supervisor.output.torque, period)
         return np.asarray(holding + lean * self._direction)
 
@@ -116,7 +119,7 @@ class Handover:
     def done(self, now: float) -> bool:
         """Call this again and again while the arm is held. True once the node may exit."""
         stop, self._began = self._supervisor.stop, min(self._began, now)
-        if self._released or self._supervisor.silence > DRIVER_GONE:
+        if self._released or (self.waiting and self._supervisor.silence > DRIVER_GONE):
             if self._process:
                 self._process.kill()
             logger.warning(

@@ -91,7 +91,7 @@ def test_an_inactive_effort_controller_is_named_and_gets_no_step_when_it_is_swit
     probe.until_reported("tracking")
     rig.finish()
     switched = rig.fault_times[-1]
-    assert np.ptp(rig.torque[rig.command_time < switched], axis=0).max() < 5
+    assert np.ptp(rig.torque[rig.command_time < switched], axis=0).max() < 0.2 * 30
     assert np.abs(rig.position[rig.time < switched + 0.7] - TWO_LINK["start"]).max() < 0.02
 
 

@@ -114,13 +114,13 @@ def test_an_inactive_effort_controller_is_noticed_before_anything_winds_up(robot
     assert "effort controller is active" in bench.supervisor.fault
     assert bench.session.ticks == 0
     beyond = np.abs(bench.commands - bench.arm.gravity(bench.plant.position))
-    assert (beyond < 0.15 * bench.supervisor.limits.torque).all()
+    assert (beyond < 0.2 * bench.supervisor.limits.torque).all()
     if not noise:
         assert bench.unexplained() < 1e-3
     assert travel(bench.run(1)) < 0.03  # now it is switched on
 
 
-@pytest.mark.parametrize("friction", [0, 0.8])
+@pytest.mark.parametrize("friction", [0, 1.4])
 @pytest.mark.parametrize("robot", STARTS)
 def test_an_active_one_passes_with_a_motion_too_small_to_see(robot, friction):
     bench = Bench(robot, profile={"adds_gravity": True}, friction=friction)
