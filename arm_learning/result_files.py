@@ -38,6 +38,13 @@ def summarise(result: Result) -> dict[str, Any]:
         content["true_weights"] = dict(zip(estimate.names, truth, strict=True))
     if estimate.goals is not None:
         content["goals" if estimate.goals.ndim == 2 else "goal"] = estimate.goals
+    if estimate.model_shares:
+        content["model_shares"] = {
+            source: dict(zip(estimate.names, shares, strict=True))
+            for source, shares in estimate.model_shares.items()
+        }
+    if estimate.advice:
+        content["advice"] = estimate.advice
     content["noise"] = estimate.noise
     content["segments"] = result.segment_records
     if team:

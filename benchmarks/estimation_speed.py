@@ -18,6 +18,7 @@ from testbed.outside_solver import solve
 PANDA_GOAL = np.array([0, -0.4, 0, -2, 0, 1.8, 0.5])
 PANDA = {
     "robot": "panda",
+    "model_uncertainty": 0,
     "reference": {"goal": PANDA_GOAL.tolist()},
     "step": 0.01,
     "cost": [

@@ -11,7 +11,7 @@ A torque stands at a limit if that is the URDF's, or a lower one that shows as a
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from arm_core.arrays import Array, Mask
 from arm_core.model import batch
 from arm_core.model.arm import Arm
 from arm_core.model.integrators import stable_step
-from arm_core.model.motion import Motion
+from arm_core.model.motion import CHANNELS, Motion
 from arm_core.model.noise import noise_level, smooth
 from arm_core.model.task import Task
 
@@ -28,6 +28,8 @@ _FEWEST_STEPS, _NOISY_STEPS, _CLEAN_STEPS = 50, 300, 2500
 _CLEAN = 1e-7  # rad or m of noise
 _STRAIGHT = 3e-3  # of a torque's range
 _TRANSIENT_STEPS = 4
+_STICTION_SPEED = 0.05  # rad/s: dry friction that builds up faster stands for one that sticks
+_RECOVERY, _SHORTEST_STRETCH = 0.15, 0.15  # seconds
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,50 @@ class Thinning:
     start: int = 0
 
 
-def choose_thinning(task: Task, motion: Motion) -> Thinning:
-    """Discrete-time data is never thinned, nor is friction made too stiff for RK4."""
+def sliding_stretches(task: Task, motion: Motion) -> list[Motion]:
+    """The stretches in which no joint sticks, on an arm with stiction; otherwise none.
+
+    A joint that comes to rest takes whatever torque holds it, which no friction curve describes.
+    Since a segment may start and end anywhere, the time around that can simply be left out.
+    """
+    arm = task.arm
+    if (
+        arm.friction_velocity > _STICTION_SPEED
+        or not arm.dry_friction.any()
+        or not task.uncertainty
+    ):
+        return []
+    speeds = [np.gradient(smooth(motion.position), motion.step, axis=0)]
+    if motion.reference or len(task.references) == 1:
+        target = (motion.reference or task.reference).at(motion.time)[1]
+        speeds.append(np.where(target.any(axis=0), target, np.inf))
+    slow = (np.abs(speeds)[..., arm.dry_friction > 0] < 2.5 * arm.friction_velocity).any(
+        axis=(0, 2)
+    )
+    slow[0] = (
+        True  # a return starts with a jump in the torque, which the drives take time to follow
+    )
+    near = round(_RECOVERY / motion.step)
+    clear = np.convolve(slow, np.ones(2 * near + 1))[near:][: len(slow)] == 0
+    edges = np.flatnonzero(np.diff(clear, append=False, prepend=False))
+    stretches = []
+    for start, stop in edges.reshape(-1, 2):
+        if (stop - start) * motion.step >= _SHORTEST_STRETCH:
+            parts = {name: getattr(motion, name) for name in ("time", *CHANNELS)}
+            cut = {name: None if x is None else x[start:stop] for name, x in parts.items()}
+            stretches.append(replace(motion, **cut))
+    return stretches
+
+
+def choose_thinning(task: Task, motion: Motion, sliding: bool = False) -> Thinning:
+    """Discrete-time data is never thinned, nor is friction made too stiff for RK4.
+
+    Args:
+        sliding: Whether all joints keep moving, so that dry friction is constant.
+    """
     rows = len(motion.time)
-    step = min(THINNED_STEP, stable_step(task.arm, motion.position[0]) / 4)
+    arm = task.arm.with_parameters(dry_friction=0 * task.arm.damping) if sliding else task.arm
+    step = min(THINNED_STEP, stable_step(arm, motion.position[0]) / 4)
     factor = min(int(step / motion.step + 0.01), rows // _FEWEST_STEPS)
     if task.integrator != "rk4" or factor < 2:
         return Thinning()

@@ -23,6 +23,7 @@ from ioc_agents.preprocessing import (
     measured_saturation,
     obeyed_limits,
     ramps,
+    sliding_stretches,
 )
 
 LONGEST_SEGMENT = 10_000
@@ -105,6 +106,8 @@ def make_segments(
 ) -> list[Segment]:
     """One segment for each motion of at least one step, or several past `LONGEST_SEGMENT`.
 
+    On an arm with stiction, each of its `sliding_stretches` is one.
+
     Args:
         thinning: Which rows to use of each motion; by default as suits its rate and noise.
     """
@@ -115,16 +118,25 @@ def make_segments(
             "give one goal for each motion, in their order, or write `goals: unknown`"
         )
     usable = {index: motion for index, motion in enumerate(motions) if len(motion.time) > 1}
-    thinnings = {index: thinning or choose_thinning(task, m) for index, m in usable.items()}
-    total = sum(len(motion.time) // thinnings[index].factor for index, motion in usable.items())
+    parts = []
+    for index, motion in usable.items():
+        label, sliding = motion.label or f"motion {index + 1}", sliding_stretches(task, motion)
+        for part in sliding:
+            timed = replace(part, label=f"{label}, {part.time[0]:.6g} to {part.time[-1]:.6g} s")
+            parts.append((index, timed, thinning or choose_thinning(task, part, sliding=True)))
+        if not sliding:
+            parts.append(
+                (index, replace(motion, label=label), thinning or choose_thinning(task, motion))
+            )
+    total = sum(len(motion.time) // chosen.factor for _, motion, chosen in parts)
     if total > MAX_STEPS:
         raise InputError(
             f"the motions have {total:,} steps after thinning, over the limit of {MAX_STEPS:,}; "
             "give fewer recordings, or time ranges"
         )
     segments, levels = [], find_levels(task.arm, list(usable.values()))
-    for index, motion in usable.items():
-        whole = _make_segment(task, motion, index, thinnings[index], levels)
+    for index, motion, chosen in parts:
+        whole = _make_segment(task, motion, index, chosen, levels)
         segments += whole.split(math.ceil(whole.length / LONGEST_SEGMENT))
     return segments
 
@@ -149,7 +161,7 @@ def _make_segment(
     limits = np.where(sensed, limits, obeyed_limits(task.arm, completed[:-1, 2 * n :]))
     given = task.references[index if task.goal_per_motion else 0 :][:1]
     return Segment(
-        label=motion.label or f"motion {index + 1}",
+        label=motion.label,
         motion=index,
         reference=motion.reference or next(iter(given), None),
         step=motion.step * factor,

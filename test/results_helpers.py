@@ -28,7 +28,8 @@ COST = [
 
 def two_link(**entries):
     """The content of a task file for the vertical arm."""
-    return {"robot": "two_link", "reference": {"goal": UPRIGHT}, "cost": COST, **entries}
+    exact = {"robot": "two_link", "model_uncertainty": 0}
+    return {**exact, "reference": {"goal": UPRIGHT}, "cost": COST, **entries}
 
 
 def panda(**entries):

@@ -14,6 +14,7 @@ from ioc_agents.segments import make_segments
 
 TWO_LINK = {
     "robot": "two_link",
+    "model_uncertainty": 0,
     "reference": {"goal": [np.pi / 2, 0]},
     "integrator": "euler",
     "cost": [
@@ -27,6 +28,7 @@ TWO_LINK_STARTS = [[-1.5, 0.5], [0, -1], [0.5, 1.5], [3, -1]]
 UR5_GOAL = [0.3, -1.2, 1.0, -0.5, 0.6, 0.2]
 UR5 = {
     "robot": "ur5",
+    "model_uncertainty": 0,
     "reference": {"goal": UR5_GOAL},
     "integrator": "semi_implicit_euler",
     "cost": [
@@ -95,3 +97,9 @@ def truth(task: Task):
 def covered(result: Estimate, true):
     """Whether each weight but the first lies in its interval."""
     return ((result.intervals[:, 0] <= true) & (true <= result.intervals[:, 1]))[1:]
+
+
+def half_widths_off(result: Estimate, true):
+    """How far each weight but the first is from the truth, over its interval's reach that way."""
+    reach = np.where(true > result.weights, *result.intervals.T[::-1]) - result.weights
+    return np.abs((true - result.weights)[1:] / reach[1:])

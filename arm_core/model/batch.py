@@ -72,7 +72,7 @@ def regressors(arm: Arm, q: Array, v: Array, a: Array) -> Array:
     return arm.generalised(rows.swapaxes(1, 2)).swapaxes(1, 2)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def _pool(arm: Arm) -> Any:
     return pin.ModelPool(arm.model, 1)
 

@@ -49,24 +49,26 @@ def extremals(
     curvatures, gains, totals = sweep(jacobian, hessian, stiff)
     control = jacobian[:, :, states:]
     closed = jacobian[:, :, :states] - control @ gains
-    pushed = gradients.copy()
     defects = defects.reshape(length, states, -1)
-    carried = slice(-defects.shape[2], None)
-    pushed[:, :, carried] += (jacobian.swapaxes(1, 2) @ curvatures[1:]) @ defects
-
-    slopes = np.zeros((length + 1, states, 2 * states + gradients.shape[2]))
+    carried, columns = slice(-defects.shape[2], None), 2 * states + gradients.shape[2]
+    # Along the closed loop, [x, u] = [I, −K]·x + [0, I]·feedforward.
+    feedback = np.concatenate([np.broadcast_to(np.eye(states), closed.shape), -gains], axis=1)
+    slopes = np.zeros((length + 1, states, columns))
     slopes[-1, :, states : 2 * states] = np.eye(states)
     slopes[-1, :, -1] = final
-    slopes[:-1, :, 2 * states :] = pushed[:, :states] - gains.swapaxes(1, 2) @ pushed[:, states:]
+    np.matmul(feedback.swapaxes(1, 2), gradients, out=slopes[:-1, :, 2 * states :])
+    pushed = curvatures[1:] @ defects
+    slopes[:-1, :, carried] += closed.swapaxes(1, 2) @ pushed
     propagate(closed.swapaxes(1, 2)[::-1], slopes[::-1])
     pulls = control.swapaxes(1, 2) @ slopes[1:]
-    pulls[:, :, 2 * states :] += pushed[:, states:]
+    pulls[:, :, 2 * states :] += gradients[:, states:]
+    pulls[:, :, carried] += control.swapaxes(1, 2) @ pushed
 
-    rows = np.zeros((length + 1, width, slopes.shape[2]))
+    rows = np.empty((length + 1, width, columns))
     x, u = rows[:, :states], rows[:-1, states:]
     np.matmul(-np.linalg.inv(totals[:, states:, states:]), pulls, out=u)
     np.matmul(control, u, out=x[1:])
-    x[0, :, :states] = np.eye(states)
+    x[0], rows[-1, states:] = np.eye(states, columns), 0.0
     x[1:, :, carried] += defects
     propagate(closed, x)
     u -= gains @ x[:-1]
@@ -86,11 +88,12 @@ def backward_step(jacobian: Array, hessian: Array, later: Array) -> tuple[Array,
         columns are the curvature in u.
     """
     states = later.shape[-1]
-    total = hessian + jacobian.swapaxes(-1, -2) @ (later @ jacobian)
+    # For one small matrix, these calls take a half and a fifth of the time of the general ones.
+    product = np.dot if hessian.ndim == jacobian.ndim == later.ndim == 2 else np.matmul
+    total = hessian + product(jacobian.swapaxes(-1, -2), product(later, jacobian))
     inner, cross = total[..., states:, states:], total[..., states:, :states]
-    # LAPACK's own call takes a fifth of the time of numpy's for one small matrix.
     gain = dgesv(inner, cross)[2] if total.ndim == 2 else np.linalg.solve(inner, cross)
-    return total[..., :states, :states] - total[..., :states, states:] @ gain, gain, total
+    return total[..., :states, :states] - product(total[..., :states, states:], gain), gain, total
 
 
 def sweep(jacobian: Array, hessian: Array, final: Array) -> tuple[Array, Array, Array]:

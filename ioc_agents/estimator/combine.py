@@ -7,7 +7,9 @@ import numpy as np
 from arm_core.arrays import Array, Mask
 from arm_core.model.motion import CHANNELS
 from arm_core.model.task import Task
+from arm_core.model.uncertainty import DEFAULT_SPREAD
 from ioc_agents.constraint import stacked_rank
+from ioc_agents.estimator.model import model_of
 from ioc_agents.estimator.result import (
     IDENTIFIED,
     POOR_FIT,
@@ -19,30 +21,37 @@ from ioc_agents.estimator.stack import Stack
 from ioc_agents.estimator.summary import (
     Kind,
     Summaries,
+    cost_size,
     misfits,
     outliers,
     point_size,
     read_rows,
     surely_off,
+    unpack_factors,
     voters,
 )
-from ioc_agents.estimator.verdict import judge, spread_of, unidentifiable_reason
+from ioc_agents.estimator.verdict import CHECK, judge, poor_fit, spread_of, unidentifiable_reason
 
 TOLERANCE = 1e-7
 
 
-def combine(task: Task, rows: Array) -> Estimate:
-    """The estimate from any number of `LocalFit` rows, made at any points or at none."""
+def combine(task: Task, rows: Array, reach: float = 1.0) -> Estimate:
+    """The estimate from any number of `LocalFit` rows, made at any points or at none.
+
+    Args:
+        reach: By how many half-widths the estimate may lie from where the rows were made.
+    """
     summaries = read_rows(task, rows)
     kinds, discounted, misfit = summaries["kind"], outliers(summaries), misfits(summaries)
     fitted = (kinds == Kind.FITTED) & ~discounted
     if fitted.any():
-        result = _from_likelihoods(task, summaries, fitted)
+        result = _from_likelihoods(task, summaries, fitted, reach)
     elif np.any(kinds == Kind.CONSTRAINT):
         result = _from_constraints(task, summaries[kinds == Kind.CONSTRAINT])
     else:
         result = _from_nothing(task, summaries)
-    if result.status == IDENTIFIED and summaries["effectiveness"].sum() < len(result.names) - 1:
+    few = 0 < summaries["effectiveness"].sum() < len(result.names) - 1
+    if few and result.status != UNIDENTIFIABLE:
         result = _too_few_equations(result)
     reports = zip(summaries["effectiveness"], misfit, discounted, strict=True)
     return replace(
@@ -53,7 +62,7 @@ def combine(task: Task, rows: Array) -> Estimate:
 
 
 def _too_few_equations(result: Estimate) -> Estimate:
-    """With residuals at rounding level, the likelihood can mistake rounding for information."""
+    """Whatever the likelihood makes of them: it can take rounding for information, or misfit."""
     others = np.arange(len(result.names)) > 0
     intervals = np.where(others[:, None], [0.0, np.inf], 1.0)
     reason = unidentifiable_reason(result.names, others)
@@ -66,18 +75,12 @@ def _from_nothing(task: Task, summaries: Summaries) -> Estimate:
         UNIDENTIFIABLE,
         (
             "The arm rests, or never leaves its reference, so the data determines none of "
-            f"{', '.join(names)}; record it returning from a displacement."
+            f"{', '.join(names)}. Record it returning from a displacement."
         ),
     )
     point = (np.arange(point_size(task)) < len(names)).astype(float)
     if len(failed := summaries[summaries["kind"] == Kind.FAILED]):
-        status, reason = (
-            POOR_FIT,
-            (
-                "No optimal motion lies near the data; "
-                "check the URDF, the integrator, the reference and the features."
-            ),
-        )
+        status, reason = poor_fit(f"No optimal motion lies near the data. {CHECK}")
         point = failed["point"][0] if failed["point"][0].any() else point
     intervals = np.array([[1.0, 1.0]] + [[0.0, np.inf]] * (len(names) - 1))
     return Estimate(names, np.ones(len(names)), intervals, status, reason, point=point)
@@ -95,18 +98,24 @@ def _from_constraints(task: Task, summaries: Summaries) -> Estimate:
         status == UNIDENTIFIABLE and stacked_rank(stack.factors[:, :, :count]) < count - 1
     )
     exact = precise and summaries["residual"].max() < TOLERANCE and task.references
+    model = model_of(task)
+    # Exact torques vouch for the model. Positions alone are as exact on an arm of twice the mass.
+    exact = exact and (not model or status != IDENTIFIED or summaries["sensed"].any())
     if not exact:
         floor = np.minimum(spread.widths, 0.1 * stack.neutral)[:count]
         point[:count] = np.maximum(point[:count], floor)
         if status != UNIDENTIFIABLE:
             status, reason = UNIDENTIFIABLE, "The data is not exact, and its fit has yet to run."
+    if model:
+        equations = unpack_factors(summaries)[:, stack.costs :, stack.costs :]
+        point = np.append(point, model.guess(np.vstack(list(equations))))
     names = task.cost.names
     return Estimate(
         names, spread.weights, spread.intervals, status, reason, point=point, settled=bool(exact)
     )
 
 
-def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask) -> Estimate:
+def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask, reach: float) -> Estimate:
     stack = Stack(task, summaries[fitted])
     point = stack.solve()
     spread = spread_of(stack, point)
@@ -120,14 +129,23 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask) -> Estimat
         and not task.references
         and any(voting & ~fitted)
     ):
-        status, reason = POOR_FIT, "No goal explains the discounted motions; leave them out."
+        status, reason = poor_fit("No goal explains the discounted motions. Leave them out.")
     slack = _negligible(stack, point)
-    if status == IDENTIFIED and np.any(np.abs(point - stack.centre) > spread.widths + slack):
-        status, reason = POOR_FIT, "The fit did not converge: no one set of weights suits the data."
+    if status == IDENTIFIED and np.any(
+        np.abs(point - stack.centre) > reach * spread.widths + slack
+    ):
+        status, reason = poor_fit(f"The fit did not settle on one set of weights. {CHECK}")
 
     # Weights that will be believed converge fully; the others, to far inside their intervals.
-    slack = slack + spread.widths * (1e-6 if status == IDENTIFIED else 1e-3)
-    near = np.all(np.abs(point - stack.points) <= slack, axis=1)
+    rough = 1e-2 if stack.model else 1e-3
+    slack = 10 * slack + spread.widths * (1e-6 if status == IDENTIFIED else rough)
+    near = np.all((np.abs(point - stack.points) <= slack)[:, : stack.costs], axis=1)
+    if stack.model:  # then even a small step in the weights may go with a much better fit
+        gains = np.sum(
+            ((point - stack.points) / stack.units @ stack.triangle[:, :-1].T) ** 2, axis=1
+        )
+        enough = 1e-8 if status == IDENTIFIED else 1e-3
+        near &= gains <= enough * stack.summaries["squares"].sum() + 1e-14
     if near.any():
         point = stack.summaries["point"][np.argmax(near)]
     moving = summaries[summaries["kind"] != Kind.RESTING]
@@ -143,6 +161,8 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask) -> Estimat
             for name, level in zip(CHANNELS, levels.swapaxes(0, 1), strict=True)
             if level.any()
         },
+        model_shares=spread.shares,
+        advice=spread.advice,
         point=point,
         settled=bool(np.all(moving["point"] == point)),
     )
@@ -157,14 +177,14 @@ def _negligible(stack: Stack, point: Array) -> Array:
 
 def _labels(task: Task) -> list[str]:
     goals = [f"the goal of {joint}" for joint in task.arm.joints]
-    return [*task.cost.names, *goals][: point_size(task)]
+    return [*task.cost.names, *goals][: cost_size(task)]
 
 
 def _goals(task: Task, summaries: Summaries, point: Array) -> Array | None:
     if task.references or not len(summaries):
         return None
     if not task.goal_per_motion:
-        return point[len(task.cost.names) :]
+        return point[len(task.cost.names) : cost_size(task)]
     motions = summaries["motion"].astype(int)
     precision = summaries["goal_precision"] + 1e-100
     sums = np.zeros((2, motions.max() + 1, task.arm.dof))
@@ -201,7 +221,8 @@ def is_misleading(task: Task, rows: Array, answer: Estimate, witness: Estimate) 
     held = witness.status == POOR_FIT
     nearest = witness.weights if held else np.clip(weights, *witness.intervals.T)
     misses = np.abs(weights - [answer.weights, nearest])
-    distance = (misses @ shares).max() + np.abs(point - answer.point)[count:].sum()
+    goal, model = np.split(np.abs(point - answer.point)[count:], [cost_size(task) - count])
+    distance = (misses @ shares).max() + goal.sum() + DEFAULT_SPREAD * model.max(initial=0)
     return bool(distance**2 > np.diff(answer.intervals)[:, 0] @ shares / 2)
 
 

@@ -4,17 +4,26 @@ import numpy as np
 
 from arm_core.arrays import Array
 from arm_core.model.task import Task
-from arm_core.optimal.riccati import extremals
-from arm_core.optimal.steps import Steps
+from arm_core.optimal.riccati import Extremals, extremals
+from arm_core.optimal.steps import Steps, knots
 from ioc_agents.constraint import GoalGuess
+from ioc_agents.estimator.model import model_of
 from ioc_agents.estimator.regression import Channels, Regression, regress
+from ioc_agents.estimator.sensors import sense
+from ioc_agents.estimator.summary import cost_size
 from ioc_agents.segments import Segment
 
 _MOST_STEPS = 4
 _GOAL_SHIFT = 1e-5
 _VAGUE_ENDS = 30.0
-_CURVATURE_SPACING = 0.045  # seconds; the Hessian shapes the steps, not the extremal they end on
+_KNOT_SPACING = 0.085  # seconds; second derivatives shape the steps, not the extremal they end on
+_FINEST = 1e-5  # of a signal's size: the derivatives by the model's unknowns are no better
 _LONGEST_STRIDE = 0.5  # rad or m in one Newton step
+
+
+def knot_stride(segment: Segment) -> int:
+    """How many steps apart the second derivatives are computed."""
+    return min(int(_KNOT_SPACING / segment.step), segment.length // 25)
 
 
 class FittedExtremal:
@@ -24,21 +33,31 @@ class FittedExtremal:
         energy: (r,), each feature's sum over the segment. Weights are scaled to a total cost of 1.
         size: (3n,), how much each channel's kind of signal varies.
         guess: Where to start, if the goal is to be learned.
+        bound: (k, model's unknowns), equations that hold those near zero.
 
     Attributes:
         rows: (L + 1, 3n), the present [q, v, u].
     """
 
     def __init__(
-        self, task: Task, segment: Segment, energy: Array, size: Array, guess: GoalGuess | None
+        self,
+        task: Task,
+        segment: Segment,
+        energy: Array,
+        size: Array,
+        guess: GoalGuess | None,
+        bound: Array,
     ) -> None:
         self.task, self.segment, self.size = task, segment, size
         self.energy = energy + 1e-12 * energy.max() + 1e-100
         self.own_goal = segment.reference is None and task.goal_per_motion
+        self.model, self._bound, self._costs = model_of(task), bound, cost_size(task)
         least = 1e-13 * (1 + np.abs(segment.completed).max(axis=0) + size)
-        self.channels = Channels(
-            np.isfinite(segment.measured).T, size, segment.noise, least, len(energy)
-        )
+        present = np.isfinite(segment.measured)
+        if self.model:
+            least = np.maximum(least, _FINEST * size)
+            present[0, task.arm.dof :] &= segment.length == 1  # it only starts the sensors' filters
+        self.channels = Channels(present.T, size, segment.noise, least, len(energy))
         # Positions say little of the first and last torques, which must not run away for that.
         unseen = np.isnan(segment.measured)
         unseen[1:-2] = unseen[-1, 2 * task.arm.dof :] = False
@@ -51,9 +70,9 @@ class FittedExtremal:
         self.rows = self.segment.completed.copy()
         self.costates: Array | None = None
         self.goal = self.segment.last_position
-        self.horizon = self.segment.horizon(self.task, self.goal)
         self.pinned = self.segment.at_limit
         self.noise = self.channels.guess
+        self.correlations = 0 * self.noise
         self._trend: tuple[Array, Array, Array] | None = None
 
     def fit(self, point: Array) -> Regression:
@@ -67,7 +86,9 @@ class FittedExtremal:
         units[:count] = point[:count] @ self.energy
         point = point / units
         self._predict(point)
-        for _ in range(_MOST_STEPS):
+        task = self.model.task_at(self.task, point[self._costs :]) if self.model else self.task
+        self.horizon = self.segment.horizon(task, self.goal)
+        for _ in range(2 if self.model else _MOST_STEPS):
             informed = self.costates is not None
             regression, change = self._newton_step(point)
             if not np.abs((self.rows - self.segment.completed) / self.size).max() < 1e3:
@@ -83,47 +104,32 @@ class FittedExtremal:
         """Follow the change in the point to first order."""
         if self._trend is not None:
             earlier, rows, goal = self._trend
-            self.rows += rows @ (point - earlier).astype(rows.dtype)
+            self.rows += (rows @ (point - earlier).astype(rows.dtype)).reshape(self.rows.shape)
             if self.own_goal:
                 self.goal = self.goal + goal @ (point - earlier)
         elif self.own_goal and self._guess:
-            self.goal = self._guess.goal(point)
-        if len(point) > len(self.energy):
-            self.goal = point[len(self.energy) :]
+            self.goal = self._guess.goal(point[: len(self.energy)])
+        if self._costs > len(self.energy):
+            self.goal = point[len(self.energy) : self._costs]
 
     def _newton_step(self, point: Array) -> tuple[Regression, float]:
         segment, n, count = self.segment, self.task.arm.dof, len(self.energy)
         weights, torque = point[:count], self.rows[:-1, 2 * n :]
         self._pin_torques(torque)
-        if segment.reference is None:
-            self.horizon = segment.horizon(self.task, self.goal)
+        if self.own_goal:
+            self.horizon = segment.horizon(self.horizon.task, self.goal)
         steps = self.horizon.linearise(self.rows[:-1])
         hessian = steps.hessian(weights + 1e-12 / self.energy)
         if self.costates is not None:
-            stride = min(int(_CURVATURE_SPACING / segment.step), segment.length // 50)
-            hessian += steps.curvature(weights, self.costates, stride)
+            hessian += steps.curvature(weights, self.costates, knot_stride(segment))
         gradient = steps.gradients @ weights
-        by_goal = self._goal_gradients(steps, weights, self.own_goal or len(point) > count)
-        columns = (by_goal, steps.gradients) if self.own_goal else (steps.gradients, by_goal)
-        gradients = np.concatenate([*columns, gradient[:, :, None]], axis=2)
-
-        free = np.hstack([np.ones((segment.length, 2 * n)), ~self.pinned])
-        family = extremals(
-            steps.jacobian * free[:, None],
-            hessian * free[:, None] * free[:, :, None] + np.eye(3 * n) * (1 - free[:, None]),
-            steps.following - self.rows[1:, : 2 * n],
-            gradients * free[:, :, None],
-            np.zeros(2 * n) if self.costates is None else self.costates[-1],
-        )
+        family = self._family(point, steps, hessian, gradient)
         local, measured = (5 if self.own_goal else 4) * n, self.channels.measured
-        misses = family.rows.swapaxes(0, 1)[measured]
-        misses[:, :, -1] += np.nan_to_num(self.rows - segment.measured).T[measured]
-        prior = family.rows[self._unseen]
-        prior[:, -1] += (self.rows - segment.completed)[self._unseen]
-        prior /= _VAGUE_ENDS * self.size[self._unseen[1], None]
-        regression = regress(self.channels, misses, prior, local, self.noise)
+        regression = regress(self.channels, *self._equations(point, family), local, self.noise)
 
         response = np.vstack([regression.response, np.eye(len(point) + 1)])
+        if self.model:  # the sensors' unknowns move no extremal
+            response = np.delete(response, np.s_[family.rows.shape[2] - 1 : -1], axis=0)
         change = family.rows @ response[:, -1]
         reach = np.abs(change[:, :n]).max() / _LONGEST_STRIDE
         self.rows += change / max(reach, 1)
@@ -131,13 +137,66 @@ class FittedExtremal:
         self.costates = costates if reach < 1 else None
         if self.own_goal:
             self.goal = self.goal + response[4 * n : local, -1]
-        trend = (family.rows @ response[:, :-1]).astype(np.float32)
+        columns = family.rows.reshape(-1, len(response))
+        trend = (columns[:, :local] @ response[:local, :-1]).astype(np.float32)
+        trend[:, : len(response) - local - 1] += columns[:, local:-1]
         self._trend = (point, trend, response[4 * n : local, :-1])
 
         push = gradient + (hessian @ change[:-1, :, None])[..., 0]
         push += (costates[:, None] @ steps.jacobian)[:, 0]
         self.pinned = self.pinned & (push[:, 2 * n :] * (torque - self._middle()) < 0)
         return regression, float(np.linalg.norm(change[:, measured] / self.noise))
+
+    def _family(self, point: Array, steps: Steps, hessian: Array, gradient: Array) -> Extremals:
+        """All extremals near the rows: by the local unknowns, the point's entries, and the step."""
+        segment, n, count = self.segment, self.task.arm.dof, len(self.energy)
+        weights = point[:count]
+        by_goal = self._goal_gradients(steps, weights, self.own_goal or self._costs > count)
+        columns = [by_goal, steps.gradients] if self.own_goal else [steps.gradients, by_goal]
+        defects = (steps.following - self.rows[1:, : 2 * n])[..., None]
+        costates = np.zeros((segment.length, 2 * n)) if self.costates is None else self.costates
+        if self.model:
+            pressing = (costates[:, None] @ steps.jacobian[..., 2 * n :])[:, 0]
+            pressing[~self.pinned] = np.nan
+            few = knots(segment.length, knot_stride(segment))
+            unknowns = point[self._costs :]
+            moved, pulled = self.model.columns(unknowns, steps, weights, hessian, pressing, few)
+            defects, columns = np.concatenate([moved, defects], axis=2), [*columns, pulled]
+        jacobian, gradients = (
+            steps.jacobian,
+            np.concatenate([*columns, gradient[..., None]], axis=2),
+        )
+        if self.pinned.any():
+            free = np.hstack([np.ones((segment.length, 2 * n)), ~self.pinned])[:, None]
+            jacobian, gradients = jacobian * free, gradients * free.swapaxes(1, 2)
+            hessian = hessian * free * free.swapaxes(1, 2) + np.eye(3 * n) * (1 - free)
+        return extremals(jacobian, hessian, defects, gradients, costates[-1])
+
+    def _equations(self, point: Array, family: Extremals) -> tuple[Array, Array]:
+        """The family's misses, by measured channel, and the further equations on its unknowns."""
+        segment, channels, unknowns = self.segment, self.channels, point[self._costs :]
+        sensors = self.model.size - self.model.dynamic if self.model else 0
+        seen = family.rows
+        if sensors:
+            seen = np.empty((*self.rows.shape, family.rows.shape[2] + sensors))
+            seen[..., : -1 - sensors], seen[..., -1 - sensors :] = family.rows[..., :-1], 0.0
+            seen[..., -1] = family.rows[..., -1] + self.rows
+        prior = seen[self._unseen]
+        prior[:, -1] = (family.rows[..., -1] + self.rows - segment.completed)[self._unseen]
+        prior /= _VAGUE_ENDS * self.size[self._unseen[1], None]
+        if self.model:
+            sense(self.model, unknowns, segment, seen)
+            if self.costates is not None:
+                left = seen[..., -1] - family.rows[..., -1] - segment.measured
+                self.correlations = channels.correlations(left)
+            bound = np.zeros((len(self._bound), seen.shape[2]))
+            bound[:, -1 - len(unknowns) : -1], bound[:, -1] = self._bound, self._bound @ unknowns
+            prior = np.vstack([prior, bound])
+        misses = seen.swapaxes(0, 1)[channels.measured]
+        offset = -segment.measured if self.model else self.rows - segment.measured
+        misses[..., -1] += np.nan_to_num(offset).T[channels.measured]
+        channels.whiten(misses, self.correlations)
+        return misses, prior
 
     def _middle(self) -> Array:
         """A torque between each joint's limits."""
@@ -157,7 +216,9 @@ class FittedExtremal:
         columns = np.zeros((self.segment.length, 3 * n, n * wanted))
         if self.segment.reference is None:
             for joint, shift in enumerate(_GOAL_SHIFT * np.eye(n)):
-                moved = self.segment.horizon(self.task, self.goal + shift).residuals(steps.stages)
+                moved = self.segment.horizon(steps.horizon.task, self.goal + shift).residuals(
+                    steps.stages
+                )
                 slopes = (moved - steps.residuals) / _GOAL_SHIFT
                 columns[:, :, joint] = steps.pull_back(slopes) @ weights
         return columns

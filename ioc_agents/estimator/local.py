@@ -6,16 +6,28 @@ from dataclasses import replace
 import numpy as np
 
 from arm_core.arrays import Array
+from arm_core.errors import InputError
 from arm_core.model import batch
 from arm_core.model.motion import Motion
 from arm_core.model.references import Goal
 from arm_core.model.task import Task
+from arm_core.optimal.steps import knots
 from arm_core.progress import progress_bar
 from ioc_agents.constraint import GoalGuess, eliminate_costates, feature_scales, independent_rows
-from ioc_agents.estimator.combine import combine
-from ioc_agents.estimator.extremal import FittedExtremal
+from ioc_agents.estimator.combine import TOLERANCE, combine
+from ioc_agents.estimator.extremal import FittedExtremal, knot_stride
+from ioc_agents.estimator.model import model_of
 from ioc_agents.estimator.result import Estimate
-from ioc_agents.estimator.summary import Kind, Summaries, layout, pack_factor, point_size, row_width
+from ioc_agents.estimator.sensors import TorqueBalance
+from ioc_agents.estimator.summary import (
+    Kind,
+    Summaries,
+    cost_size,
+    layout,
+    pack_factor,
+    point_size,
+    row_width,
+)
 from ioc_agents.estimator.verdict import EXACT
 from ioc_agents.segments import Segment
 
@@ -37,6 +49,8 @@ class LocalFit:
 
     def summarise(self, point: Array | None = None) -> Array:
         """One finite row for each segment: its constraint, or its likelihood near `point`."""
+        if point is not None:  # bare weights stand for those on the prior's model
+            point = np.pad(point, (0, point_size(self.task) - len(point)))
         rows = [part.summarise(point).view(float) for part in self._parts]
         return np.array(rows).reshape(-1, row_width(self.task))
 
@@ -54,13 +68,15 @@ class _Part:
         self.guess: GoalGuess | None = None
         self.first = np.zeros(1, layout(task))
         self.first["motion"], self.first["goal"] = segment.motion, segment.last_position
+        self.first["sensed"] = np.isfinite(segment.measured[:-1, -task.arm.dof :]).all()
+        self.bound = np.zeros((0, point_size(task) - cost_size(task)))
         jitter = 2 * segment.noise[: task.arm.dof] * (segment.length >= _STEPS_TO_SEE_NOISE)
         if np.all(self.spread[0] < np.maximum(jitter, LEAST_EXCURSION)):
             self.first["kind"] = Kind.RESTING if self.size[0] < LARGEST_JITTER else Kind.FAILED
         else:
             self.first = _unless_failed(self._constraint, self.first)
         self.extremal = FittedExtremal(
-            task, segment, self.first["energy"][0], self.size, self.guess
+            task, segment, self.first["energy"][0], self.size, self.guess, self.bound
         )
 
     def summarise(self, point: Array | None) -> Summaries:
@@ -80,26 +96,41 @@ class _Part:
         return Motion(segment.time, q, v, u, segment.reference, segment.label)
 
     def _constraint(self, summary: Summaries) -> None:
-        segment, states = self.segment, 2 * self.task.arm.dof
-        steps = segment.horizon(self.task, segment.last_position).linearise(segment.completed[:-1])
+        task, segment, model = self.task, self.segment, model_of(self.task)
+        rows, states, costs = segment.completed, 2 * task.arm.dof, cost_size(task)
+        factor = np.zeros(2 * [point_size(task) + 1])
+        task = model.task_at(task, np.zeros(model.size)) if model else task
+        steps = segment.horizon(task, segment.last_position).linearise(rows[:-1])
+        defects = steps.following - rows[1:, :states]
+        summary["residual"] = np.abs(defects / self.size[:states]).max()
+        if model and np.isfinite(segment.measured[:, task.arm.dof :]).any():
+            few = knots(segment.length, knot_stride(segment))
+            balance = TorqueBalance(model, segment, steps, few)
+            self.bound = balance.bound
+            factor[costs:, costs:][: len(balance.equations)] = balance.equations
+            if summary["sensed"] and summary["residual"] > TOLERANCE:
+                # Inverse KKT on a wrong model can be far off, so the segment corrects it first.
+                guess = model.guess(balance.equations)
+                task = model.task_at(self.task, guess)
+                rows = rows - np.pad(model.values(guess, "torque_offset"), (states, 0))
+                steps = segment.horizon(task, segment.last_position).linearise(rows[:-1])
         if segment.reference is None:
             self.guess = GoalGuess(steps, segment.at_limit, segment.last_position)
             matrix, summary["goal"] = self.guess.constraint, self.guess.goal(self.guess.weights)
         else:
             matrix = eliminate_costates(steps, segment.at_limit)
-        factor = np.pad(matrix, (0, point_size(self.task) + 1 - len(matrix)))
+        factor[: len(matrix), : len(matrix)] = matrix
         summary["kind"], summary["factor"] = Kind.CONSTRAINT, pack_factor(factor)
         summary["effectiveness"] = len(independent_rows(matrix, feature_scales(steps)))
         summary["energy"], summary["excursion"] = steps.features.sum(axis=0), self.size[0]
-        defects = steps.following - segment.completed[1:, :states]
-        summary["residual"] = np.abs(defects / self.size[:states]).max()
 
     def _likelihood(self, summary: Summaries) -> None:
         extremal, measured = self.extremal, self.extremal.channels.measured
         regression = extremal.fit(summary["point"])
         residuals, precision = regression.residuals, regression.noise**-2.0
         summary["kind"], summary["factor"] = Kind.FITTED, pack_factor(regression.factor)
-        summary["noise"][measured] = np.sqrt(residuals.squares / residuals.freedom)
+        variances = residuals.squares / residuals.freedom / (1 - extremal.correlations**2)
+        summary["noise"][measured] = np.sqrt(variances)
         summary["freedom"] = residuals.freedom.sum()
         summary["squares"] = residuals.squares @ precision
         summary["excess"] = residuals.excess @ precision
@@ -126,7 +157,7 @@ def _unless_failed(fill: Callable[[Summaries], None], blank: Summaries) -> Summa
     try:
         with np.errstate(all="ignore"):
             fill(filled[0])
-    except (np.linalg.LinAlgError, FloatingPointError):
+    except (np.linalg.LinAlgError, FloatingPointError, InputError):
         return failed
     return filled if np.isfinite(filled.view(float)).all() else failed
 

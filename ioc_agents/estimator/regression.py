@@ -13,6 +13,11 @@ from arm_core.arrays import Array, Mask
 
 _BLOCK = 4
 _UPDATES = 2
+_COARSE = 1e-5  # noise over signal, of a whole segment
+_CORRELATIONS = np.linspace(0, 0.96, 49)
+_ROWS_TO_SEE_COLOUR = 24
+_ABSORBED = 3  # of a channel's slowest waves, by the boundary values
+_DOUBT = 4.0  # the log odds against misfit, beforehand
 _SPARE = 3.5
 _SIGNIFICANCE = 5.0  # standard deviations, in one channel of one segment
 
@@ -46,6 +51,26 @@ class Residuals:
         return spread * self.white_level**2 * (1 + 4 / fast_freedom) ** 2
 
 
+def _correlation(power: Array) -> float:
+    """The posterior mean of an AR(1) coefficient, from squared cosine coefficients (rows, k)."""
+    rows, count = power.shape
+    grid, cosines = _CORRELATIONS[:, None], np.cos(np.pi * np.arange(rows) / rows)
+    precisions = 1 + grid**2 - 2 * grid * cosines
+
+    def whittle(precision: Array, band: slice) -> Array:
+        levels = np.log(precision[:, band] @ power[band] / len(power[band])).sum(axis=1)
+        return (count * np.log(precision[:, band]).sum(axis=1) - len(power[band]) * levels) / 2
+
+    slow, fast = slice(_ABSORBED, _ABSORBED + rows // 16), slice(_ABSORBED + rows // 16, None)
+    noise = whittle(precisions, slice(_ABSORBED, None))
+    misfit = whittle(precisions, fast) + whittle(precisions[-1:], slow) - _DOUBT - count
+    smooth = whittle(precisions[_CORRELATIONS > 0.7] ** 2, slice(_ABSORBED, None))
+    odds = np.logaddexp(noise, misfit) + np.log(np.where(_CORRELATIONS, 1, len(grid)))
+    odds = np.exp(np.append(odds, smooth - _DOUBT) - max(odds.max(), smooth.max() - _DOUBT))
+    mean = odds[: len(grid)] @ _CORRELATIONS / odds.sum()
+    return float(np.clip(3 * mean - 0.1, 0, mean))  # a slight one is not worth its cost
+
+
 class Channels:
     """The 3n columns of a segment.
 
@@ -68,7 +93,32 @@ class Channels:
         whole = present.shape[1] // _BLOCK
         blocks = self.present[:, : whole * _BLOCK].reshape(len(self.present), whole, 1, _BLOCK)
         self._blocks = blocks / np.sqrt(np.maximum(blocks.sum(axis=3, keepdims=True), 1))
+        self._follows = self.present & np.pad(self.present, ((0, 0), (1, 0)))[:, :-1]
         self._counts = self.present.sum(axis=1), blocks.any(axis=3).sum(axis=(1, 2))
+
+    def correlations(self, residuals: Array) -> Array:
+        """For each measured channel, the noise's correlation from one row to the next.
+
+        All joints of one kind share it. It is the mean of its posterior, given the spectrum of the
+        residuals (rows, 3n). Misfit must not pass for noise, so a spectrum may also have any excess
+        at its slow end, or fall faster than any such noise, which then counts as white.
+        """
+        from scipy.fft import dct
+
+        result = np.zeros((3, len(self.measured) // 3))
+        for kind, values in zip(result, np.hsplit(residuals[1:-1], 3), strict=True):
+            values = np.nan_to_num(values[:, np.isfinite(values).any(axis=0)])
+            if values.size and len(values) >= _ROWS_TO_SEE_COLOUR:
+                kind[:] = _correlation(dct(values, axis=0, norm="ortho") ** 2 + 1e-300)
+        return result.ravel()[self.measured]
+
+    def whiten(self, misses: Array, correlations: Array) -> None:
+        """Take from each row of (measured channels, rows, k) what the row before foretells."""
+        misses[~self.present] = 0.0
+        for channel in np.flatnonzero(correlations):
+            values, follows, kept = misses[channel], self._follows[channel], correlations[channel]
+            values[1:] -= kept * follows[1:, None] * values[:-1]
+            values[~follows] *= np.sqrt(1 - kept**2)
 
     def weigh(
         self, modes: Array, offset: Array, prior: Array, noise: Array
@@ -81,6 +131,7 @@ class Channels:
             prior: Further equations for the unknowns, already whitened.
             noise: The levels to start from.
         """
+        modes = np.ascontiguousarray(modes)
         slow_modes = self._slow_part(modes)
         grams, slow_grams = (part.swapaxes(1, 2) @ part for part in (modes, slow_modes))
         products = (offset[:, None] @ modes)[:, 0]
@@ -159,21 +210,27 @@ def regress(
 
     Args:
         misses: (measured channels, rows, k + p + 1). It is overwritten.
-        prior: Further equations, already whitened, for local unknowns that no channel shows.
+        prior: Further equations, already whitened.
         local: k.
         noise: The levels to start from.
     """
-    misses[~channels.present] = 0.0
     modes, offset = misses[:, :, :local], misses[:, :, -1]
     noise, residuals = channels.weigh(modes, offset, prior[:, :local], noise)
-    misses /= noise[:, None, None]
+    misses *= 1 / noise[:, None, None]
 
     count, width = offset.size, misses.shape[2]
-    stack = np.zeros((count + len(prior) + width, width), order="F")
-    stack[:count], stack[count:-width] = misses.reshape(count, width), prior
-    own = stack[:, :local]
-    own[-local:] = np.diag(_RIDGE * np.sqrt(np.einsum("ij,ij->j", own, own)) + 1e-100)
-    triangle = np.triu(dgeqrt(min(width, 16), stack, overwrite_a=True)[0][:width])
+    rows = misses.reshape(count, width)
+    # The normal equations take a third of the time, but resolve only half as many digits.
+    if np.min(noise / channels.size) > _COARSE * np.sqrt(count):
+        gram = rows.T @ rows + prior.T @ prior
+        ridge = 10 * _RIDGE**2 * np.diag(gram) + 1e-200
+        triangle = np.linalg.cholesky(gram + np.diag(ridge)).T
+    else:
+        stack = np.zeros((count + len(prior) + width, width), order="F")
+        stack[:count], stack[count:-width] = rows, prior
+        own = stack[:, :local]
+        own[-local:] = np.diag(_RIDGE * np.sqrt(np.einsum("ij,ij->j", own, own)) + 1e-100)
+        triangle = np.triu(dgeqrt(min(width, 16), stack, overwrite_a=True)[0][:width])
     root = dtrtri(triangle[:local, :local])[0]
     response = -root @ triangle[:local, local:]
     return Regression(response, np.sum(root**2, axis=1), triangle[local:, local:], noise, residuals)

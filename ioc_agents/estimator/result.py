@@ -41,6 +41,10 @@ class Estimate:
         point: Where to summarise next. Once converged it repeats exactly.
         settled: Whether another summary would change nothing.
         fitted: Each segment's fitted optimal motion, where the segments were at hand.
+        model_shares: For each weight, (r,), the share of its interval's square that would go if
+            the `model` were known exactly; and the same for its `masses`, `rotor_inertia`,
+            `friction`, `geometry` and `sensors`, each alone. Empty if the model counts as exact.
+        advice: What would narrow the widest interval most, in plain words.
     """
 
     names: list[str]
@@ -54,3 +58,5 @@ class Estimate:
     point: Array = field(default_factory=lambda: np.empty(0))
     settled: bool = True
     fitted: tuple[Motion, ...] = ()
+    model_shares: dict[str, Array] = field(default_factory=dict)
+    advice: str = ""

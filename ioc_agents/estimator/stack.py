@@ -7,9 +7,11 @@ from arm_core.arrays import Array
 from arm_core.model.coupling import weight_groups
 from arm_core.model.task import Task
 from ioc_agents.constraint import triangular_factor
+from ioc_agents.estimator.model import SOURCES, model_of
 from ioc_agents.estimator.summary import (
     Kind,
     Summaries,
+    cost_size,
     misfits,
     systematic_squares,
     unpack_factors,
@@ -19,6 +21,7 @@ ALLOWANCE = 2.0
 _STRIDE = 5.0  # the factor by which a weight may change in one pass
 _GOAL_STRIDE = 0.5
 _VAGUENESS = 10.0
+_NEARLY_ALL = 0.01  # of the χ², that is left
 
 
 class Stack:
@@ -33,6 +36,7 @@ class Stack:
         typical: For each weight, the value at which a like component would cost everything.
         points: Where each row was made.
         centre: Their median.
+        costs: How many of its entries come before the model's. Constraints have no others.
     """
 
     def __init__(self, task: Task, summaries: Summaries) -> None:
@@ -44,9 +48,11 @@ class Stack:
         terms = np.split(self.energy, np.cumsum([len(term.names) for term in task.cost.terms])[:-1])
         floor = 1e-12 * self.energy.max() + 1e-100
         self.typical = np.concatenate([np.full(len(t), 1 / (t.mean() + floor)) for t in terms])
-        size = summaries["point"].shape[1]
-        goal = np.median(summaries["goal"], axis=0)[: size - count]
-        self.neutral = self.scaled(np.concatenate([self.typical, goal]))
+        self.model = model_of(task) if self.fitted else None
+        self.costs = costs = cost_size(task)
+        size = costs + (self.model.size if self.model else 0)
+        goal = np.median(summaries["goal"], axis=0)[: costs - count]
+        self.neutral = self.scaled(np.concatenate([self.typical, goal, np.zeros(size - costs)]))
 
         self.factors = unpack_factors(summaries)
         if self.fitted:
@@ -62,13 +68,14 @@ class Stack:
             shifts = (self.centre - self.points)[:, :, None]
             self.factors[:, :, -1:] += self.factors[:, :, :-1] @ shifts
         else:
+            self.factors = np.pad(self.factors[:, :costs, :costs], ((0, 0), (0, 1), (0, 1)))
             self.points, self.centre = np.empty((0, size)), self.neutral
             self.factors /= 1e-13 * np.linalg.norm(self.factors[:, :, :-1] * self.centre) + 1e-200
             self.factors[:, :, -1] = self.factors[:, :, :-1] @ self.centre
 
         # A vague prior at the centre bounds what the data leaves open, and moves no fixed point.
         self.units = np.concatenate(
-            [self.centre[:count] + self.neutral[:count], np.ones(len(goal))]
+            [self.centre[:count] + self.neutral[:count], np.ones(size - count)]
         )
         data = self.factors.reshape(-1, size + 1) * np.append(self.units, 1)
         # The total cost stays 1, and so does the share of each group that has a scale of its own.
@@ -77,7 +84,13 @@ class Stack:
         gauge[:, :count] = members * self.energy * self.units[:count]
         gauge *= 1 + np.linalg.norm(data[:, :-1])
         prior = np.eye(size, size + 1) / _VAGUENESS
-        self.triangle = triangular_factor(np.vstack([gauge, data, prior]))[:size]
+        if self.model:
+            prior[costs:, costs:-1] = self.model.prior
+            prior[costs:, -1] = self.model.prior @ self.centre[costs:]
+        self._whole = triangular_factor(np.vstack([gauge, data, prior]))
+        self.triangle = self._whole[:size]
+        # The covariance of the point is root @ root.T.
+        self.root = self.units[:, None] * dtrtri(self.triangle[:, :-1])[0]
 
     def scaled(self, points: Array) -> Array:
         """The same points with a total cost of 1."""
@@ -87,23 +100,52 @@ class Stack:
 
     def solve(self) -> Array:
         """The best point with no negative weight, within a stride of the centre if linearised."""
-        count, centre = self.count, self.centre
+        count, costs, centre = self.count, self.costs, self.centre[: self.costs]
         low, high = centre - _GOAL_STRIDE, centre + _GOAL_STRIDE
         low[:count], high[:count] = 0.0, np.inf
         if self.fitted:
             slack = 1e-2 * self.neutral[:count]
             low[:count] = np.maximum(centre[:count] - slack, 0) / _STRIDE
             high[:count] = (centre[:count] + slack) * _STRIDE
-        matrix, target = self.triangle[:, :-1], -self.triangle[:, -1]
-        bounds = ((low - centre) / self.units, (high - centre) / self.units)
-        change = np.linalg.solve(matrix, target)
-        if np.any(change < bounds[0]) or np.any(change > bounds[1]):
-            from scipy.optimize import lsq_linear
+        units, unknowns = self.units[:costs], self.centre[costs:]
+        bounds = ((low - centre) / units, (high - centre) / units)
+        # While the prior's model explains nearly all that is left, nothing speaks for another.
+        # That is how exact data gives exact weights.
+        at_prior = np.column_stack(
+            [self._whole[:, :costs], self._whole[:, costs:] @ np.append(-unknowns, 1)]
+        )
+        change = _bounded_solve(triangular_factor(at_prior), *bounds)
+        left = np.sum((at_prior @ np.append(change, 1)) ** 2)
+        if not self.model or left < _NEARLY_ALL * np.sum(self._whole[:, -1] ** 2) + 1e-3:
+            return self.scaled(np.append(np.clip(centre + change * units, low, high), 0 * unknowns))
 
-            size = np.linalg.norm(target)
-            bounds = (bounds[0] / size, bounds[1] / size)
-            change = size * lsq_linear(matrix, target / size, bounds, "bvls", tol=1e-14).x
-        return self.scaled(np.clip(centre + change * self.units, low, high))
+        # The weights that end on a bound stay there, and the others follow the model's step.
+        by_cost, by_model, offset = np.hsplit(self.triangle, [costs, -1])
+        marginal = triangular_factor(np.hstack([by_model, by_cost, offset]))
+        change = _bounded_solve(marginal[len(unknowns) :, len(unknowns) :], *bounds)
+        held = np.isclose(change, bounds, rtol=1e-9, atol=1e-14).any(axis=0)
+        offset = offset + by_cost[:, held] @ change[held, None]
+        free = np.count_nonzero(~held)
+        equations = triangular_factor(np.hstack([by_cost[:, ~held], by_model, offset]))
+        step = self.model.step(equations[free:, free:], unknowns)
+        given = self.triangle[:costs, costs:] @ np.append(step, 1.0)
+        change = _bounded_solve(np.column_stack([by_cost[:costs], given]), *bounds)
+        return self.scaled(np.append(np.clip(centre + change * units, low, high), unknowns + step))
+
+    def model_shares(self, gradients: Array) -> dict[str, Array]:
+        """The share of each function's variance that knowing the model would remove.
+
+        It is given for all of the model as `model`, and for each of `SOURCES` alone.
+        """
+        if not self.model:
+            return {}
+        spread, entries = self.root.T @ gradients, np.arange(self.costs, len(self.centre))
+        shares = {}
+        for source, blocks in {"model": tuple(self.model.blocks), **SOURCES}.items():
+            known = np.concatenate([entries[self.model.blocks[block]] for block in blocks])
+            explained = np.linalg.qr(self.root[known].T)[0].T @ spread
+            shares[source] = np.sum(explained**2, axis=0) / (np.sum(spread**2, axis=0) + 1e-300)
+        return shares
 
     def half_widths(self, point: Array, gradients: Array) -> tuple[Array, Array]:
         """95% half-widths of functions of the point: from noise alone, and with misfit allowed for.
@@ -115,9 +157,8 @@ class Stack:
         Args:
             gradients: (size, functions).
         """
-        root = self.units[:, None] * dtrtri(self.triangle[:, :-1])[0]
-        spread = root.T @ gradients
-        influence = np.linalg.norm(self.factors[:, :, :-1] @ root @ spread, axis=1)
+        spread = self.root.T @ gradients
+        influence = np.linalg.norm(self.factors[:, :, :-1] @ (self.root @ spread), axis=1)
         deviation = np.linalg.norm(spread, axis=0)
         if self.fitted:
             noise = self._quantile() * deviation
@@ -132,7 +173,24 @@ class Stack:
         from scipy.special import stdtrit
 
         total = self.summaries["freedom"].sum()
-        freedom = max(total - (len(self.centre) - 1), 0.3)
+        fitted = len(self.centre) - 1.0
+        if self.model:  # an unknown that the prior decides takes no freedom from the data
+            fitted -= float(np.sum((self.model.prior @ self.root[self.costs :]) ** 2))
+        freedom = max(total - fitted, 0.3)
         others = max(int(np.count_nonzero(self.summaries["noise"])) - 1, 0)
         widening = (max(total, 1) + 4 * others) / freedom
         return float(stdtrit(freedom, 0.975) * np.sqrt(widening))
+
+
+def _bounded_solve(triangle: Array, low: Array, high: Array) -> Array:
+    """The x within the bounds that makes triangle @ [x, 1] least."""
+    matrix, target = triangle[: len(low), :-1], -triangle[: len(low), -1]
+    change = np.linalg.solve(matrix, target)
+    if np.any(change < low) or np.any(change > high):
+        from scipy.optimize import lsq_linear
+
+        size = np.linalg.norm(target)
+        change = (
+            size * lsq_linear(matrix, target / size, (low / size, high / size), "bvls", 1e-14).x
+        )
+    return change

@@ -4,6 +4,7 @@ It holds no trajectory.
 """
 
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from arm_core.arrays import Array, Mask
 from arm_core.model.task import Task
+from ioc_agents.estimator.model import model_of
 
 # Structured arrays with the fields of `layout`.
 Summaries = NDArray[Any]
@@ -25,12 +27,19 @@ class Kind(IntEnum):
     FAILED = 3  # none: no optimal motion near the data was found at that point
 
 
-def point_size(task: Task) -> int:
-    """A point holds the weights at any scale, then the goal if one shared goal is to be learned."""
+def cost_size(task: Task) -> int:
+    """How many weights there are, and entries of a shared goal that is to be learned."""
     shared_goal = not task.references and not task.goal_per_motion
     return len(task.cost.names) + shared_goal * task.arm.dof
 
 
+def point_size(task: Task) -> int:
+    """A point holds the weights at any scale, any shared goal, and then the model's unknowns."""
+    model = model_of(task)
+    return cost_size(task) + (model.size if model else 0)
+
+
+@lru_cache(maxsize=16)
 def layout(task: Task) -> np.dtype[Any]:
     """The fields of a summary."""
     n, size = task.arm.dof, point_size(task)
@@ -38,6 +47,7 @@ def layout(task: Task) -> np.dtype[Any]:
         "kind": (),
         "motion": (),
         "effectiveness": (),
+        "sensed": (),  # whether all torques were measured
         "excursion": (),  # RMS of the position error about its mean
         "energy": (len(task.cost.names),),  # each feature, summed over the measured segment
         "goal": (n,),

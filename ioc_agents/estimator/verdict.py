@@ -13,9 +13,22 @@ _FINEST = 1e-9  # of a weight: rounding and finite differences leave about this 
 _SLIGHT_MISFIT = 0.01
 EXACT = 1e-6  # the relative error that still counts as none
 _WIDEST_ALLOWANCE = 0.4  # of a weight; past it, the allowance itself is not to be trusted
+_LOOSEST_SCALE = 0.7  # of the first weight: how much the masses' unknown scale may add to a half
 _NEGLIGIBLE_SHARE = 0.1
-_SHARE = "give the torque one weight for all joints, with `shared: true`"
-_CHECK = "check the URDF, the integrator, the reference and the features"
+_SHARE = "one torque weight for all joints (shared: true)"
+_IDENTIFY = "measure the arm with arm-learning identify and learn with the task that it writes"
+_SOURCES = {
+    "masses": "the links' masses",
+    "rotor_inertia": "the rotors' inertia",
+    "friction": "friction",
+    "geometry": "the arm's geometry",
+    "sensors": "the sensors' offsets and filters",
+}
+CHECK = "Check the features, the reference, the integrator and the URDF."
+PEOPLE = (
+    "If a person made these motions, use a task that names only the robot: "
+    "learn then finds the cost from the demonstrations."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +40,9 @@ class Spread:
         open_by_misfit: Those that it leaves open once the misfit is allowed for.
         apart: Those that no data can compare with the first.
         widths: The half-widths of the point itself.
+        open_with_exact_model: Those of `open_by_noise` that no knowledge of the arm would settle.
+        shares: As `Estimate.model_shares`, and
+        advice: as `Estimate.advice`.
     """
 
     weights: Array
@@ -35,6 +51,9 @@ class Spread:
     open_by_misfit: Mask
     apart: Mask
     widths: Array
+    open_with_exact_model: Mask
+    shares: dict[str, Array]
+    advice: str
 
 
 def spread_of(stack: Stack, point: Array) -> Spread:
@@ -44,19 +63,24 @@ def spread_of(stack: Stack, point: Array) -> Spread:
     weights = np.concatenate([[1.0], point[1:count] / first])
     ratios = np.eye(size, count)
     ratios[0] -= weights
-    by_noise, widths = stack.half_widths(point, np.hstack([np.eye(size), ratios / first]))
+    functions = np.hstack([np.eye(size), ratios / first])
+    by_noise, widths = stack.half_widths(point, functions)
+    shares = stack.model_shares(functions)
+    by_noise_alone = by_noise * np.sqrt(np.maximum(1 - shares.get("model", 0.0), 0))
 
     by_misfit = np.hypot(by_noise, np.sqrt(widths**2 - by_noise**2) / _WIDEST_ALLOWANCE)
 
-    def left_open(half: Array) -> Mask:
+    of_model = float(np.sqrt(max(by_noise[0] ** 2 - by_noise_alone[0] ** 2, 0)))
+
+    def left_open(half: Array, by_model: float = of_model) -> Mask:
         """A weight is open if it may be zero or twice itself, unless either way it costs little."""
         known = (half[:count] < 0.5 * point[:count]) * point[:count] * stack.energy
         little = _NEGLIGIBLE_SHARE * np.clip(3 * known[1:].sum(), 1e-4, 1)
         enough = np.maximum(point[:count], little * stack.typical)
-        anchored = half[0] <= 0.5 * first
+        anchored = half[0] <= np.hypot(0.5 * first, min(by_model, _LOOSEST_SCALE * first))
         loose = ~(np.maximum(half[:count], anchored * first * half[size:]) <= enough)
         loose[0] = not anchored
-        return np.concatenate([loose, half[count:size] > 1])
+        return np.concatenate([loose, half[count : stack.costs] > 1])
 
     # Fieller's interval for a ratio, which leans away from zero as the first weight loosens.
     looseness = (widths[0] / first) ** 2
@@ -71,56 +95,96 @@ def spread_of(stack: Stack, point: Array) -> Spread:
     apart = stack.groups != stack.groups[0]
     intervals[left_open(by_noise)[:count] | apart] = 0.0, np.inf
     intervals[0] = 1.0
+    of_interval = (by_noise / (widths + 1e-300))[size:] ** 2
+    shares = {key: np.clip(share[size:] * of_interval, 0, 1) for key, share in shares.items()}
+    widest = np.argmax(widths[size:] / (point + 0.1 * stack.neutral)[:count])
+    advice = _advice(stack, {key: s[widest] for key, s in shares.items()}, 1 - of_interval[widest])
     return Spread(
-        weights, intervals, left_open(by_noise), left_open(by_misfit), apart, widths[:size]
+        weights,
+        intervals,
+        left_open(by_noise),
+        left_open(by_misfit),
+        apart,
+        widths[:size],
+        left_open(by_noise_alone, 0.0),
+        shares,
+        advice,
     )
 
 
 def judge(names: list[str], spread: Spread, misfit: float, discounted: float) -> tuple[str, str]:
-    """The status and its reason.
+    """The status, and its reason: one sentence on what is wrong, then what to do.
 
     Args:
-        names: One for each entry of the point.
+        names: One for each weight and for each entry of a shared goal.
         misfit: That of the typical segment, or zero if noise may explain it.
         discounted: The share of the moving segments that were left out.
     """
     if misfit > WORST_MISFIT:
-        return POOR_FIT, (
+        return poor_fit(
             f"The nearest optimal motions miss the recorded ones by {misfit:.0%} of their size, "
-            f"so no weights of these features explain them; {_CHECK}."
+            f"so no weights of these features explain them. {CHECK}"
         )
     if discounted >= 0.5:
-        return POOR_FIT, (
-            f"{discounted:.0%} of the segments fit no cost that the others fit; "
-            "learn from the motions of one demonstrator and one task at a time."
+        return poor_fit(
+            f"{discounted:.0%} of the segments fit no cost that the others fit. "
+            "Learn from the motions of one demonstrator and one task at a time."
         )
     if spread.apart.any():
         return UNIDENTIFIABLE, (
             f"No motion can weigh {_listed(names[: len(spread.apart)], spread.apart)} against "
-            f"{names[0]}, because their joints do not affect each other; {_SHARE}."
+            f"{names[0]}, because their joints do not affect each other. Give the cost {_SHARE}."
         )
     if spread.open_by_noise.any() and misfit < _SLIGHT_MISFIT:
-        return UNIDENTIFIABLE, unidentifiable_reason(names, spread.open_by_noise)
+        if spread.open_with_exact_model.any():
+            return UNIDENTIFIABLE, unidentifiable_reason(names, spread.open_with_exact_model)
+        return UNIDENTIFIABLE, (
+            f"The arm is not known well enough to tell {_listed(names, spread.open_by_noise)} "
+            f"from these motions. {spread.advice}"
+        )
     if 0 < misfit < EXACT and spread.open_by_misfit.any():
         return UNIDENTIFIABLE, unidentifiable_reason(names, spread.open_by_misfit)
     if misfit > 0 and spread.open_by_misfit.any():
-        return POOR_FIT, (
-            f"The motions miss their optimum by {100 * misfit:.2g}% of their size, which is "
-            f"enough to leave {_listed(names, spread.open_by_misfit)} open; {_CHECK}. "
-            f"If those joints hardly affect the others, {_SHARE}."
+        return poor_fit(
+            f"The motions miss their optimum by {100 * misfit:.2g}% of their size, which is too "
+            f"much to tell {_listed(names, spread.open_by_misfit)}. {CHECK} "
+            f"Joints that hardly affect the others need {_SHARE}."
         )
     return IDENTIFIED, ""
 
 
+def poor_fit(reason: str) -> tuple[str, str]:
+    """That status, with a reason that also names the other way to learn."""
+    return POOR_FIT, f"{reason} {PEOPLE}"
+
+
 def unidentifiable_reason(names: list[str], left_open: Mask) -> str:
-    """Name the weights that the data leaves open, and the cure."""
-    cure = "record more varied motions, or remove or share features that act alike"
+    """Name the weights that the data does not determine, and the cure."""
     if left_open[1:].any():
-        return f"The motions leave {_listed(names, left_open)} open; {cure}."
+        return (
+            f"The motions do not determine {_listed(names, left_open)}. "
+            "Record more varied motions, or remove or share features that act alike."
+        )
     return (
         f"The first weight, {names[0]}, cannot be told from zero, and the others are given "
-        "relative to it; put a feature that certainly counts first in the cost."
+        "relative to it. Put a feature that certainly counts first in the cost."
     )
+
+
+def _advice(stack: Stack, shares: dict[str, float], by_misfit: float) -> str:
+    """What would narrow an interval most, given the shares of its square."""
+    if by_misfit > 0.5:
+        return (
+            "Most of the uncertainty is there because the motions are not quite optimal. "
+            "Record returns from smaller errors, and check the features."
+        )
+    if not stack.model or shares["model"] < 0.5:
+        return "Most of the uncertainty is the sensors' noise. Record more motions."
+    source = _SOURCES[max(_SOURCES, key=shares.__getitem__)]
+    cause = f"Most of the uncertainty is the model's, above all {source}."
+    cures = ["identify the arm from a longer log"] if stack.model.measured else [_IDENTIFY]
+    cures.append("record more motions" if stack.summaries["sensed"].any() else "record torques too")
+    return f"{cause} To narrow it, {', or '.join(cures)}."
 
 
 def _listed(names: list[str], chosen: Mask) -> str:
@@ -142,8 +206,7 @@ def judge_equations(
         status = UNIDENTIFIABLE
         reason = "The agents have not converged, so nothing is known of the cost yet. Use gossip."
     elif not exact or (not undetermined.any() and weights.min() < -EXACT * weights.max()):
-        status = POOR_FIT
-        reason = "This protocol needs data that is exactly optimal, and this is not. Use gossip."
+        status, reason = poor_fit("This protocol needs data that is exactly optimal. Use gossip.")
     elif undetermined.any():
         status, reason = UNIDENTIFIABLE, unidentifiable_reason(names, undetermined)
     weights = np.maximum(weights, 0)

@@ -30,7 +30,8 @@ def scara(folder, tilt=0.0, shared=False):
         {"feature": "position", "weight": [400, 200, 500]},
         {"feature": "velocity", "weight": [6, 3, 20]},
     ]
-    task = al.make_task({"robot": str(urdf), "reference": {"goal": [0.5, 1, 0.08]}, "cost": cost})
+    entries = {"robot": str(urdf), "reference": {"goal": [0.5, 1, 0.08]}, "cost": cost}
+    task = al.make_task({**entries, "model_uncertainty": None if shared else 0})
     return task, [al.plan(task, start, 1.5).motion for start in STARTS]
 
 

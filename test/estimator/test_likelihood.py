@@ -31,7 +31,7 @@ def test_published_demonstrations_give_their_weights(public_data):
     tables = [np.genfromtxt(p, delimiter=",", skip_header=1) for p in sorted(folder.glob("*.csv"))]
     motions = [Motion(table[:, 0], *np.hsplit(table[:, 1:], 3)) for table in tables]
     for given in (motions, motions[:1], observe(motions, 0, 0.0, ("position",))):
-        result = learn(load_task(folder / "task.yaml"), given)
+        result = learn(load_task(folder / "task.yaml").with_entries(model_uncertainty=0), given)
         assert result.status == "identified"
         assert result.weights == pytest.approx([1, 100, 100, 50, 50], rel=1e-8)
 

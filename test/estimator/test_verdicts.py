@@ -39,8 +39,13 @@ def random_motion(arm, seed, memory=0.9):
     return Motion(TIME, *np.swapaxes(rows, 0, 1))
 
 
-def assert_honest(result, task):
-    assert result.status == "poor_fit" or covered(result, truth(task)).all()
+def assert_honest(result, task, deserved):
+    """The verdict that the case deserves, and if that is `identified`, intervals that hold."""
+    assert result.status == deserved, result.reason
+    if deserved == "identified":
+        assert np.isfinite(result.intervals).all() and covered(result, truth(task)).all()
+    else:
+        assert "names only the robot" in result.reason
 
 
 @any_sensors
@@ -69,7 +74,7 @@ def test_duplicate_features_are_named_and_no_others(motions, sensors):
     task = two_link(cost=[*cases.TWO_LINK["cost"], {"feature": "position", "shared": True}])
     result = learn(task, observe(motions, 0, *sensors))
     assert result.status == "unidentifiable"
-    assert "leave position/shoulder, position/elbow, position open;" in result.reason
+    assert "not determine position/shoulder, position/elbow, position." in result.reason
     assert np.isinf(result.intervals[:, 1]).tolist() == [False, True, True, False, False, True]
 
 
@@ -91,22 +96,25 @@ def test_random_motion_is_a_poor_fit(task, sensors):
 
 @pytest.mark.parametrize("noise", [0.0, 1e-3])
 @pytest.mark.parametrize("scale", [1.001, 1.02, 1.2, 3])
-def test_wrong_masses(task, motions, scale, noise):
+def test_wrong_masses_that_are_declared_exact(task, motions, scale, noise):
     wrong = replace(task, arm=task.arm.with_mass_scale(scale))
-    assert_honest(learn(wrong, observe(motions, 0, noise)), task)
+    deserved = "identified" if scale < 1.01 else "poor_fit"
+    assert_honest(learn(wrong, observe(motions, 0, noise)), task, deserved)
 
 
 @any_sensors
-def test_a_wrong_length(task, motions, sensors):
+def test_a_wrong_length_that_is_declared_exact(task, motions, sensors):
     wrong = replace(task, arm=Arm(task.arm.urdf.replace('xyz="1 0 0"', 'xyz="1.1 0 0"')))
-    assert_honest(learn(wrong, observe(motions, 0, *sensors)), task)
+    assert_honest(learn(wrong, observe(motions, 0, *sensors)), task, "poor_fit")
 
 
 @pytest.mark.parametrize(("made", "assumed"), list(permutations(INTEGRATORS, 2)))
 def test_the_wrong_integrator(solve, task, made, assumed):
     motions = solve(two_link(integrator=made), cases.TWO_LINK_STARTS, 60, 0.05)
     for sensors in SENSORS:
-        assert_honest(learn(two_link(integrator=assumed), observe(motions, 0, *sensors)), task)
+        assert_honest(
+            learn(two_link(integrator=assumed), observe(motions, 0, *sensors)), task, "poor_fit"
+        )
 
 
 @any_sensors
@@ -134,4 +142,4 @@ def test_the_default_controller_is_nearly_optimal_and_is_treated_so():
     assert near.status == "identified"
     assert overall_error(near.weights, truth(task)) < 0.02
     assert covered(near, truth(task)).all()
-    assert_honest(learn(task, returns(controller, 0.6, 0)), task)
+    assert_honest(learn(task, returns(controller, 0.6, 0)), task, "identified")

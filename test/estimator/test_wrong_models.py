@@ -1,0 +1,153 @@
+"""By default the model is uncertain, and the intervals allow for that."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import arm_learning as al
+from arm_core.errors import InputError
+from arm_core.model import batch, uncertainty
+from arm_core.optimal.steps import Horizon, Knots
+from ioc_agents.estimator.model import model_of
+from testbed import estimation_cases as cases
+from testbed.estimation_cases import half_widths_off, learn, observe, truth, two_link
+from testbed.wrong_models import ERRORS, RealArm, positions_alone
+
+WAVE = {"sinusoid": {"amplitude": 0.3, "frequency": 2}}
+ARMS = {
+    "two_link": {"robot": "two_link"},
+    "shuffled": {"robot": "ur5", "joints": ["elbow_joint", "shoulder_pan_joint", "wrist_1_joint"]},
+}
+
+
+@pytest.fixture(scope="module")
+def real():
+    arm = RealArm("two_link", ERRORS, 0)
+    return arm, arm.demonstrations()
+
+
+@pytest.mark.parametrize("arm", ARMS)
+def test_a_few_unknowns_stand_for_all_parameters(arm):
+    task = two_link(**ARMS[arm], reference=WAVE, cost=[{"feature": "torque"}])
+    task = task.with_entries(model_uncertainty=None)
+    model, random, prior = model_of(task), np.random.default_rng(0), task.uncertainty
+    motion = random.uniform(-1, 1, (60, 3 * task.arm.dof))
+    change = 1e-4 * random.multivariate_normal(0 * prior.mean, prior.covariance)
+    moved, still = (
+        batch.torques(uncertainty.changed(task.arm, prior.mean + c), *np.hsplit(motion, 3))
+        for c in (change, 0 * change)
+    )
+    slopes = model.torque_slopes(np.zeros(model.size), motion, Knots(60, 1))[..., :-1]
+    slopes, wanted = slopes.reshape(-1, model.dynamic), (moved - still).ravel()
+    left = wanted - slopes @ np.linalg.lstsq(slopes, wanted, rcond=None)[0]
+    assert model.size < len(change) and np.abs(left).max() < 1e-4 * np.abs(wanted).max()
+
+
+@pytest.mark.parametrize("arm", ARMS)
+def test_the_unknowns_columns_against_differences(arm):
+    cost = [{"feature": name} for name in ("torque_error", "position", "power", "acceleration")]
+    cost += [{"feature": "frame_position", "frame": "tip" if arm == "two_link" else "tool0"}]
+    task = two_link(**ARMS[arm], reference=WAVE, cost=cost, model_uncertainty=0.12)
+    model, n, random = model_of(task), task.arm.dof, np.random.default_rng(0)
+    z, weights = random.normal(size=(4, 3 * n)), random.uniform(0.1, 1, len(task.cost.names))
+    costates, unknowns = random.normal(size=(4, 2 * n)), np.zeros(model.size)
+    unknowns[model.blocks["dry_friction"]] = 0.3
+
+    def at(unknowns):
+        changed = model.task_at(task, unknowns)
+        steps = Horizon(changed, task.reference, np.arange(4.0), 0.01).linearise(z)
+        return steps, steps.gradients @ weights + (costates[:, None] @ steps.jacobian)[:, 0]
+
+    steps, gradient = at(unknowns)
+    hessian = steps.hessian(weights) + steps.curvature(weights, costates)
+    # Away from an optimum, the torque's multiplier is what its stationarity would need.
+    points = steps.horizon.points(steps.stages)
+    errors = points.torque - points.reference_torque
+    direct = 2 * (weights[:n] * errors + weights[2 * n : 3 * n] * z[:, 2 * n :] * z[:, n:-n] ** 2)
+    multipliers = gradient[:, 2 * n :] - direct
+    defects, gradients = model.columns(unknowns, steps, weights, hessian, multipliers, Knots(4, 1))
+    for index, shift in enumerate(1e-6 * np.eye(model.dynamic, model.size)):
+        (up, up_gradient), (down, down_gradient) = at(unknowns + shift), at(unknowns - shift)
+        for ours, difference in (
+            (defects, up.following - down.following),
+            (gradients, up_gradient - down_gradient),
+        ):
+            slope = difference / 2e-6
+            assert np.abs(ours[..., index] - slope).max() < 2e-3 * np.abs(slope).max() + 1e-5
+
+
+def test_all_errors_at_once_are_covered(real):
+    arm, motions = real
+    result = learn(arm.nominal, motions)
+    assert result.status == "identified" and result.settled
+    assert half_widths_off(result, truth(arm.task)).max() < 1
+    assert result.weights == pytest.approx(truth(arm.task), rel=0.1)
+
+
+def test_positions_cannot_tell_the_scale_of_the_masses_and_the_result_says_so(motions, tmp_path):
+    task = two_link(model_uncertainty=None)
+    light = replace(task, arm=task.arm.with_mass_scale(0.9))
+    shown = observe(motions[:2], 0, 1e-4, ("position",))
+    result = al.learn(light, shown)
+    assert result.status == "identified"
+    assert 0.3 < half_widths_off(result.estimate, truth(task)).max() < 1
+    exact = learn(light.with_entries(model_uncertainty=0), shown)
+    assert half_widths_off(exact, truth(task)).max() > 10
+    written = json.loads((al.save(result, tmp_path) / "result.json").read_text())
+    assert written["model_shares"]["model"]["position/elbow"] > 0.99
+    assert written["model_shares"]["sensors"]["position/elbow"] < 0.01
+    assert "arm-learning identify" in written["advice"] and "torques" in written["advice"]
+
+
+@pytest.mark.parametrize("channels", [cases.CHANNELS, ("position",)])
+@pytest.mark.parametrize("integrator", ["euler", "rk4"])
+def test_exact_data_gives_exact_weights(solve, integrator, channels):
+    task = two_link(model_uncertainty=None, integrator=integrator)
+    result = learn(task, observe(solve(task, cases.TWO_LINK_STARTS[:1], 60, 0.05), 0, 0, channels))
+    assert result.status == "identified"
+    assert result.weights == pytest.approx(truth(task), rel=1e-8)
+
+
+def test_published_positions_give_their_weights(public_data):
+    folder = public_data / "pdp_arm"
+    tables = [np.genfromtxt(p, delimiter=",", skip_header=1) for p in sorted(folder.glob("*.csv"))]
+    motions = [al.Motion(table[:, 0], *np.hsplit(table[:, 1:], 3)) for table in tables]
+    result = learn(al.load_task(folder / "task.yaml"), positions_alone(motions))
+    assert result.status == "identified"
+    assert result.weights == pytest.approx([1, 100, 100, 50, 50], rel=1e-8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["geometry", "mass20", "rotor"])
+def test_recordings_of_other_arms_are_covered(public_data, fault):
+    folder = public_data.parent / "faults" / "wrong_model" / f"{fault}_positions"
+    result = al.learn(folder / "task.yaml", sorted(folder.glob("motion*.csv")))
+    assert result.status == ("identified" if fault == "geometry" else "unidentifiable")
+    assert cases.covered(result.estimate, np.array([1, 2, 60, 30, 6, 4])).all()
+
+
+def test_agents_share_the_model_and_end_on_the_central_answer(motions):
+    task = two_link(model_uncertainty=None)
+    heavy, shown = replace(task, arm=task.arm.with_mass_scale(1.1)), observe(motions[:3], 0)
+    alone, together = al.learn(heavy, shown), al.learn(heavy, shown, agents=3)
+    assert together.status == alone.status == "identified"
+    assert together.estimate.weights == pytest.approx(alone.estimate.weights, rel=1e-6)
+    assert together.estimate.intervals == pytest.approx(alone.estimate.intervals, rel=1e-4)
+    assert half_widths_off(alone.estimate, truth(task)).max() < 1.5
+
+
+def test_a_file_of_uncertainty_is_read_back_or_refused_by_its_fault(task, tmp_path):
+    path, known = tmp_path / "uncertainty.json", uncertainty.default_uncertainty(task.arm, 0.01)
+    path.write_text(text := known.dumps(task.arm))
+    assert two_link(model_uncertainty=str(path)).uncertainty.fingerprint == known.fingerprint
+    negative = replace(known, covariance=-known.covariance).dumps(task.arm)
+    for content, message in (
+        (text[:100], "not a model's uncertainty"),
+        (text.replace("elbow", "knee"), "other joints"),
+        (negative, "no mean and covariance"),
+    ):
+        path.write_text(content)
+        with pytest.raises(InputError, match=message):
+            two_link(model_uncertainty=str(path))
