@@ -30,6 +30,7 @@ from testbed.control_tasks import TICK, drive, large_starts, pushed, recovery_er
 DURATIONS = {"two_link_horizontal": 14.0, "two_link": 7.0, "ur5": 6.0, "panda": 5.0}
 HORIZONS = (0.25, 0.5, 1.0, 1.5, 2.0)
 STARTS = 6
+GOOD_ENOUGH = 1.01  # the cost over the optimum at which MPC counts as equally good
 # Crocoddyl's weights on a limit's excess squared: as the judge, and as MPC.
 STIFF_BARRIER, MPC_BARRIER = 1e4, 1e3
 
@@ -112,7 +113,7 @@ def compare(robot):
         motions = runs(mpc.policy)
         cpu = 1e3 * mpc.seconds / (STARTS * duration)
         yield row(f"MPC, {horizon:g} s", motions, cpu, cpu_per_second(controller, ours))
-        if ratios(motions).mean() <= ratios(ours).mean() + 0.002:
+        if ratios(motions).mean() <= GOOD_ENOUGH:
             break
     best = min((1, 2, 3, 4), key=lambda f: ratios(runs(lambda: computed_torque(task, f), 1))[0])
     tuned = runs(lambda: computed_torque(task, best))
