@@ -5,6 +5,7 @@
 
 import argparse
 import contextlib
+import itertools
 import json
 import tempfile
 import time
@@ -186,16 +187,15 @@ def robustness():
 
 def accuracy():
     def rows():
-        task = tracking_task("two_link")
-        for size in (0.005, 0.05, 0.2):
-            found = []
-            for seed in range(3):
+        for robot, size in itertools.product(("two_link", "ur5"), (0.005, 0.05, 0.2)):
+            task, found = tracking_task(robot), []
+            for seed in range(3 if robot == "two_link" else 1):
                 controller = Controller(task, max_delay=0, excitation=Excitation(10, size, seed))
                 run = run_closed_loop(controller, *task.reference.at(0.0)[:2], 25)
                 found.append(recovery_errors(task, run.demonstrations()))
-            yield size, *(f"{error:.2%}" for error in np.mean(found, axis=0))
+            yield robot, size, *(f"{error:.2%}" for error in np.mean(found, axis=0))
 
-    header = ("Displacement (rad)", "Overall error", "Worst weight")
+    header = ("Arm", "Displacement (rad)", "Overall error", "Worst weight")
     print_table("Weights learned from the default law's motions", header, rows())
 
 
