@@ -73,8 +73,9 @@ def _start(
     content = {"/**": {"ros__parameters": node.parameters}}
     # JSON is YAML in which text stays text.
     file.write_text(json.dumps(content, ensure_ascii=False), "utf-8")
-    arguments = ["--ros-args", "-r", f"__ns:=/{namespace.strip('/')}", "--params-file", str(file)]
+    arguments = ["--ros-args", "-r", f"__ns:=/{namespace.strip('/')}"]
     arguments += [word for rule in node.remappings.items() for word in ("-r", ":=".join(rule))]
+    arguments += ["--params-file", str(file)]
     libc = ctypes.CDLL(None)
     return subprocess.Popen(
         [sys.executable, str(install.executable(node.executable)), *arguments],

@@ -98,6 +98,7 @@ def test_an_arm_that_is_driven_at_a_limit_stops_short_of_it(probe, upper, speed,
     urdf.write_text(text.replace('effort="200"', limits))
     profile = {"velocity_limit": speed, "tracking_error_limit": 2}
     soft = {"cost": [{"feature": name, "weight": 1} for name in ("torque_error", "position")]}
+    soft["reference"] = {"goal": [-1.0, 0.45]}
     rig = Rig(probe, urdf=urdf, profile=profile, task=soft).run_until_moving()
     rig.inject(push=[12, 0])
     assert_latched(rig, reason)
