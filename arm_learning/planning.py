@@ -185,9 +185,7 @@ class _Request:
         if (count := max(math.ceil(duration / step - 1e-6), 1)) > MOST_ROWS:
             raise InputError(f"duration: {count} rows are over the limit of {MOST_ROWS}")
         size = DEGREE + 2 * (len(primitive.mean) - DEGREE) * (1 + len(self.vias) // 6)
-        phase = splines.samples(size, 8)[0]
-        poses = primitive.basis(phase) @ primitive.coefficients(self.start[0], goal)
-        wish = splines.fit(poses, size)
+        wish = splines.eased(primitive.coefficients(self.start[0], goal), size)
         cost = splines.deviation_cost(wish, primitive.weights, self.scales)
         found = self._shape(wish, goal, step * np.arange(count + 1.0), cost, cost)
         return replace(
@@ -249,7 +247,7 @@ class _Request:
         problem = splines.Problem(scene, bounds, time[-1], self.start, goal, vias, size)
         path = shaping.find_path(problem, bending, wish)
         motion, coefficients = shaping.find_motion(problem, cost, path, time, cost is bending)
-        limits = planner.touched_limits(scene.arm, bounds, motion, 4 * splines.MARGIN)
+        limits = planner.touched_limits(scene.arm, bounds, motion, 8 * splines.MARGIN)
         price = float(np.sum(cost(coefficients).values ** 2))
         return Plan(self.task, motion, price, limits, goal, tuple(scene.check(_rows(motion))))
 

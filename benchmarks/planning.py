@@ -1,6 +1,8 @@
 """The planner beside Crocoddyl's BoxFDDP and CasADi with IPOPT: cost and time."""
 
 import logging
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,7 +19,7 @@ from arm_core.optimal.steps import Horizon
 from benchmarks.common import print_table
 from testbed import control_peers, outside_solver
 
-STEP = 0.01
+STEP, STIFFNESS = 0.01, 1e6
 DURATIONS = (2, 6, 20, 60)
 UPRIGHT, UR5, PANDA = [np.pi / 2, 0], [0, -1.2, 1.2, -1, -1, 0], [0, -0.3, 0, -2, 0, 1.8, 0.8]
 WEAK_PANDA = [20, 30, 20, 30, 3, 4, 2]
@@ -65,14 +67,24 @@ def ours(task: Task, starts: np.ndarray, duration: float) -> tuple[list[Motion],
     return _timed(lambda: [al.plan(task, start, duration).motion for start in starts])
 
 
-def box_fddp(task: Task, starts: np.ndarray, duration: float) -> tuple[list[Motion], float]:
-    """RK4 nodes, from the smooth approach that IPOPT starts from too. Set-up is not timed."""
+def box_fddp(
+    task: Task, starts: np.ndarray, duration: float, rest: bool = True
+) -> tuple[list[Motion], float]:
+    """RK4 nodes, from the smooth approach that IPOPT starts from too. Set-up is not timed.
+
+    The solver has no equality constraints, so a stiff cost on the last velocity brings it to rest.
+    """
     arm, goal = task.arm, task.reference.at(0.0)[0]
     times = STEP * np.arange(round(duration / STEP) + 1)
     node = control_peers.node_models(task, 1, STEP, accurate=True)[0][0]
     node.u_lb, node.u_ub = -arm.torque_limit, arm.torque_limit
+    final = crocoddyl.CostModelSum(node.state, arm.dof)
+    speeds = crocoddyl.ActivationModelWeightedQuad(np.repeat([0.0, 1.0], arm.dof))
+    residual = crocoddyl.ResidualModelState(node.state, np.zeros(2 * arm.dof), arm.dof)
+    if rest:
+        final.addCost("rest", crocoddyl.CostModelResidual(node.state, speeds, residual), STIFFNESS)
     free = crocoddyl.DifferentialActionModelFreeFwdDynamics(
-        node.state, node.differential.actuation, crocoddyl.CostModelSum(node.state, arm.dof)
+        node.state, node.differential.actuation, final
     )
     end = crocoddyl.IntegratedActionModelEuler(free, 0.0)
     problem = crocoddyl.ShootingProblem(np.zeros(2 * arm.dof), [node] * (len(times) - 1), end)
@@ -91,11 +103,12 @@ def box_fddp(task: Task, starts: np.ndarray, duration: float) -> tuple[list[Moti
 
 
 def ipopt(task: Task, starts: np.ndarray, duration: float) -> tuple[list[Motion], float]:
-    """Exact second derivatives. Building them is timed apart, and taken off."""
-    settings = round(duration / STEP), STEP, task.arm.torque_limit
-    _, building = _timed(lambda: outside_solver.solve(task, [], *settings))
-    motions, seconds = _timed(lambda: outside_solver.solve(task, starts, *settings))
-    return motions, seconds - building
+    """Exact second derivatives. Building them is not timed."""
+    problem, limit = (
+        outside_solver.Problem(task, round(duration / STEP), STEP),
+        task.arm.torque_limit,
+    )
+    return _timed(lambda: [problem.solve(q, task.reference, limit, rest=True)[0] for q in starts])
 
 
 def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -104,11 +117,16 @@ def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def cost_of(task: Task, motion: Motion) -> float:
-    """Every solver's answer is priced alike. It is infinite unless it obeys dynamics and limits."""
+    """Every solver's answer is priced alike. It is infinite unless it keeps the constraints."""
     rows = np.hstack([motion.position, motion.velocity, motion.effort])
     steps = Horizon(task, task.reference, motion.time[:-1], STEP).linearise(rows[:-1])
     defect = np.abs(steps.following - rows[1:, : 2 * task.arm.dof]).max()
-    obeys = defect < 1e-5 and (np.abs(motion.effort[:-1]) <= task.arm.torque_limit + 1e-6).all()
+    resting = np.abs(motion.velocity[-1]).max() < 1e-3
+    obeys = (
+        defect < 1e-5
+        and resting
+        and (np.abs(motion.effort[:-1]) <= task.arm.torque_limit + 1e-6).all()
+    )
     return float(steps.features.sum(axis=0) @ task.cost.weights) if obeys else np.inf
 
 
@@ -122,12 +140,14 @@ def comparisons() -> Iterator[list[object]]:
         not_run = ["not run"] * (not case.with_ipopt)
         costs = np.array([[cost_of(task, motion) for motion in motions] for motions, _ in runs])
         seconds = [total / case.starts for _, total in runs]
+        free_end = box_fddp(task, starts, case.duration, rest=False)[1] / case.starts
         worst = (costs / costs.min(axis=0)).max(axis=1)
         yield [
             case.label,
             *(f"{s:.3f}" for s in seconds),
             *not_run,
             f"{min(seconds[1:]) / seconds[0]:.1f}",
+            f"{free_end / seconds[0]:.1f}",
             *(f"{ratio:.6f}" if np.isfinite(ratio) else "failed" for ratio in worst),
             *not_run,
         ]
@@ -142,6 +162,16 @@ def scaling() -> Iterator[list[object]]:
         yield [case.robot, *(f"{s:.2f}" for s in seconds)]
 
 
+def peak_memory(duration: float) -> float:
+    """The megabytes of a new process that plans for the Panda."""
+    content, start = CASES[4].task().describe(), np.add(PANDA, 0.3).tolist()
+    program = (
+        f"import arm_learning as al; al.plan(al.make_task({content!r}), {start}, {duration}); "
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    return int(subprocess.check_output([sys.executable, "-c", program])) * 1024 / 1e6
+
+
 def main() -> None:
     """Print the tables."""
     logging.disable(logging.WARNING)
@@ -150,11 +180,13 @@ def main() -> None:
         "case",
         *(f"{name}, s" for name in solvers),
         "faster than the best peer",
+        "than Crocoddyl with a free end",
         *(f"{name}, cost" for name in solvers),
     ]
     print_table("Time for a plan, and worst cost over the best", header, comparisons())
     header = ["arm", *(f"{duration} s of motion" for duration in DURATIONS)]
     print_table("Seconds for longer plans", header, scaling())
+    print(f"\nA 60 s plan for the Panda takes {peak_memory(60):.0f} MB, imports included.")
 
 
 if __name__ == "__main__":

@@ -63,7 +63,9 @@ def reach(scene: Scene, pose: Pose, near: Array, bounds: Bounds, scales: Array) 
     """
     arm = scene.arm
     target = _Target(arm, pose, bounds, scales / scales.max())
-    misses, blocked, found = [], [], []
+    misses: list[Array] = []
+    blocked: list[Array] = []
+    found: list[Array] = []
     for index, first in enumerate(_first_guesses(arm, near)):
         # Pulled all the way to `near`, every restart would end in the same obstacle.
         q = target.solve(first, first if blocked else near)
@@ -110,10 +112,10 @@ class _Target:
     def error(self, q: Array) -> tuple[Array, Array]:
         """What is left to go, (3,) or (6,), and its Jacobian's negative."""
         arm, axes = self.arm, pin.ReferenceFrame.LOCAL_WORLD_ALIGNED
-        jacobian = pin.computeFrameJacobian(
-            arm.model, arm.data, arm.configuration(q), self.frame, axes
-        )
-        jacobian, placed = arm.generalised(jacobian.reshape(6, -1)), arm.data.oMf[self.frame]
+        pin.computeJointJacobians(arm.model, arm.data, arm.configuration(q))
+        placed = pin.updateFramePlacement(arm.model, arm.data, self.frame)
+        jacobian = pin.getFrameJacobian(arm.model, arm.data, self.frame, axes)
+        jacobian = arm.generalised(jacobian.reshape(6, -1))
         error = self.position - placed.translation
         if self.rotation is None:
             return error, jacobian[:3]

@@ -31,6 +31,7 @@ CLEARANCE = 0.01
 MAX_OBSTACLES = 1000
 RESOLUTION = 1e-4  # metres to which a distance is vouched for
 TOUCHING = 1e-3  # metres
+NEARLY = np.array([0.97, 0.9])  # of the least gap found, to obstacles and to links, is vouched for
 CHORD = 0.005  # seconds over which a reference counts as straight
 
 _SIZES = {"sphere": ("radius",), "box": ("size",), "cylinder": ("radius", "length")}
@@ -159,7 +160,7 @@ class Scene:
         # +1 for the joints that move only a pair's second shape, and −1 for only its first.
         sides = np.sign(levers[second]) - np.sign(levers[first])
         own = second < len(shapes)
-        kept = ~self._inevitable(own, (sides > 0).any(axis=1) & (sides < 0).any(axis=1))
+        kept = ~self._inevitable(own, sides.max(axis=1) - sides.min(axis=1) == 2)
         first, second, self._sides, self.own = first[kept], second[kept], sides[kept], own[kept]
         self._set_pairs(list(zip(first.tolist(), second.tolist(), strict=True)))
         self._levers = (levers[first] + levers[second]) * np.abs(self._sides)
@@ -267,7 +268,7 @@ class Scene:
                 if distance < max(required[pair], least[groups[pair]]):
                     yield row + share, pair, distance
                     least[groups[pair]] = distance
-                    floor = np.maximum(required, 0.9 * least[groups]) - RESOLUTION
+                    floor = np.maximum(required, (NEARLY * least)[groups]) - RESOLUTION
             if row + 2 == len(poses):
                 return
             here = travel[row] + share * (travel[row + 1] - travel[row])

@@ -17,7 +17,7 @@ from arm_core.model.references import Goal, Reference
 from arm_core.model.scene import Gap
 from arm_core.model.task import Task
 from arm_core.optimal.interior_point import optimise
-from arm_core.optimal.problem import Iterate, Problem
+from arm_core.optimal.problem import Evaluation, Iterate, Problem
 
 MOST_WORK = 1_000_000  # steps × joints²
 USUAL_STEP, SHORTEST_STEP, COARSE_STEP = 0.01, 1e-4, 0.08
@@ -36,7 +36,7 @@ class Plan:
         task: The task that it solves, with its step.
         motion: Its rows. Row k's effort acts until row k + 1, so the last is NaN.
         cost: The integral of an explicit cost, or for the Euler schemes its sum over the samples.
-            Under a cost learned from people, what it costs more than the likeliest demonstration.
+            Under a cost learned from people, the price of bending for limits, vias and obstacles.
         limits: The limits that shaped it, in words.
         goal: (n,) where it was asked to end.
         gaps: Its least `distance` in metres to an obstacle, then that between the arm's links,
@@ -118,7 +118,7 @@ def solve(task: Task, start: Array, duration: float, bounds: Bounds, rest: bool)
             + ". Start more slowly or farther from the limits, check that the motors can carry "
             "the arm, or give a shorter step"
         )
-    cost = optimum.at.cost * problem.horizon.quadrature.sum() / step
+    cost = optimum.at.cost * problem.cost_unit
     goal = task.reference.at(problem.time[-1])[0]
     return Plan(replace(task, step=step), motion, float(cost), limits, goal)
 
@@ -243,7 +243,7 @@ def _refined(problem: Problem, coarse: Iterate) -> Iterate:
         x = _interpolate(z[:, :states], source.time, problem.time)
         return np.hstack([x, _interpolate(z[:-1, states:], *middles)])
 
-    fresh = _centred(problem, finer(coarse.at.z), inset=2e-3, gap=1e-3)
+    fresh = _centred(problem, finer(coarse.at.z), inset=2e-3, gap=1e-3, linearise=True)
     forces = finer(source.scatter(source.sides * coarse.duals)) * (problem.step / source.step)
     duals = np.maximum(fresh.duals, problem.slack_changes(forces))
     costates = _interpolate(coarse.costates[:-1], source.time, problem.time)
@@ -272,11 +272,13 @@ def _approach(problem: Problem, target: Reference, rate: float) -> Iterate:
     return _centred(problem, z, inset=0.02, gap=0.1)
 
 
-def _centred(problem: Problem, z: Array, inset: float, gap: float) -> Iterate:
+def _centred(
+    problem: Problem, z: Array, inset: float, gap: float, linearise: bool = False
+) -> Iterate:
     """Move z inside its bounds by `inset` of their range, and spread a duality gap evenly."""
     lower, upper = problem.box
     margin = inset * np.nan_to_num(upper - lower, posinf=1.0)
-    at = problem.evaluate(np.clip(z, lower + margin, upper - margin))
+    at = Evaluation(problem, np.clip(z, lower + margin, upper - margin), linearise)
     slacks = problem.slack_changes(at.z) - problem.sides * problem.edges
     return Iterate(at, np.zeros_like(at.defects), slacks, gap * at.scale / (len(slacks) * slacks))
 

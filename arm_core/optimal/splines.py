@@ -28,6 +28,7 @@ MARGIN = 0.004  # metres beyond the clearance, at the samples; also a share of s
 IN_SIGHT = 0.05  # metres beyond that at which a pair starts to count
 PENALTY = 1e3  # on a violation, where a bump of 1 rad in one joint costs about 1
 FIRM = 100.0  # how much more the bounds on position weigh
+EASING = 0.2  # the longest share of a motion over which it gets going, or stops
 LONGEST_STEP = 0.4  # rad or m
 
 Cost = Callable[[Array], Rows]
@@ -46,6 +47,20 @@ def fit(poses: Array, size: int) -> Array:
     """The coefficients (K, n) of the spline nearest to poses at `samples(size, 8)`."""
     rows = samples(size, 8)[1][0]
     return np.linalg.solve(rows.T @ rows, rows.T @ poses)
+
+
+def eased(coefficients: Array, size: int) -> Array:
+    """(size, n): the same path, retimed near each end at which it moves, to rest there."""
+    phase = samples(size, 8)[0]
+    speeds = np.linalg.norm(basis(phase, 1, len(coefficients)) @ coefficients, axis=1)
+    start, end = EASING * np.clip(3 * speeds[[0, -1]] / (speeds.max() + 1e-12), 1e-3, 1)
+
+    def lag(x: Array) -> Array:
+        """Its slope is 1 at 0, and it is flat from 1 on."""
+        return np.asarray(x * np.maximum(1 - x, 0) ** 3 * (1 + 3 * x))
+
+    warped = phase - start * lag(phase / start) + end * lag((1 - phase) / end)
+    return fit(basis(warped, 0, len(coefficients)) @ coefficients, size)
 
 
 def deviation_cost(centre: Array, weights: Array, scales: Array) -> Cost:

@@ -16,6 +16,7 @@ from results_helpers import (
 )
 
 import arm_learning as al
+from adp_controller.feasibility import check_task
 from arm_core.model.urdf import BUILT_IN
 from arm_core.optimal import planner
 
@@ -102,6 +103,32 @@ def test_bad_input_is_named_and_leaves_nothing(tmp_path, monkeypatch, capsys, op
     assert command("plan", "given.yaml", *usual, *options) == 2
     assert cause in capsys.readouterr().err
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"given.yaml": text}
+
+
+@pytest.mark.parametrize(
+    ("robot", "weights", "start", "goal"),
+    [
+        ("ur5", [1, 1000, 100], "0,-1.57,1.57,-1.57,-1.57,0", [0.5, -1.2, 1.2, -1.57, -1.57, 0]),
+        ("panda", [1, 100, 2], "0,-0.785,0,-2.356,0,1.571,0.785", [0, 0.3, 0, -2.6, 0, 2.9, 0.8]),
+    ],
+)
+def test_a_cost_that_lets_the_arm_fall_still_ends_at_rest(
+    tmp_path, capsys, robot, weights, start, goal
+):
+    features = ("torque", "position", "velocity")
+    cost = [{"feature": f, "weight": w} for f, w in zip(features, weights, strict=True)]
+    task = write_task(
+        tmp_path / "t.yaml", {"robot": robot, "reference": {"goal": goal}, "cost": cost}
+    )
+    out, follow = tmp_path / "plan.csv", tmp_path / "follow.yaml"
+    options = ("--duration", 3, "--headroom", 0.25, "--out", out, "--tracking-task", follow)
+    assert command("plan", task, f"--start={start}", *options) == 0
+    q, v = read_rows(out)[-1, 1:].reshape(3, -1)[:2]
+    assert not v.any()
+    assert f"final error is {np.abs(q - goal).max():.2g}." in capsys.readouterr().out
+    tracking = al.load_task(follow)
+    check_task(tracking, tracking.arm.torque_limit)
+    np.testing.assert_allclose(tracking.reference.at(9.0)[0], q, atol=1e-12)
 
 
 def test_the_api_closes_the_loop_in_memory():

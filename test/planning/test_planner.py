@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from results_helpers import COST, PANDA_READY, SINUSOID, UPRIGHT, panda, two_link
 
 import arm_learning as al
+from adp_controller.feasibility import check_task
 from arm_core.errors import InputError
 from arm_core.model import batch
-from arm_core.model.integrators import INTEGRATORS, advance
-from arm_core.optimal import planner
-from arm_core.optimal.interior_point import NewtonSystem
+from arm_core.model.integrators import INTEGRATORS
+from arm_core.optimal import interior_point, planner, problem
+from arm_core.optimal.interior_point import BandSystem, RiccatiSystem
+from arm_core.optimal.steps import advance
 
 EVERY_FEATURE = [
     *COST,
@@ -63,6 +65,19 @@ def test_every_feature_gives_the_optimum_of_an_outside_solver(reference, limit):
     assert bool(plan.limits) == (np.max(limit) < 100)
 
 
+@pytest.mark.parametrize("reference", [{"goal": UPRIGHT}, SINUSOID])
+def test_a_plan_is_an_outside_solvers_optimum_among_those_that_end_at_rest(reference):
+    pytest.importorskip("casadi")
+    from testbed.outside_solver import Problem
+
+    task = limited(two_link(reference=reference, step=0.02), 25)
+    start = task.reference.at(0.0)[0] + [-0.4, 0.5]
+    expected = Problem(task, 40, 0.02).solve(start, task.reference, 25, rest=True)[0]
+    motion = al.plan(task, start, 0.8).motion
+    np.testing.assert_allclose(motion.position, expected.position, atol=1e-6)
+    np.testing.assert_allclose(motion.effort, expected.effort, atol=1e-4)
+
+
 @pytest.mark.parametrize("integrator", INTEGRATORS[1:])
 def test_euler_plans_minimise_the_sum_over_samples_with_the_final_state(integrator):
     task = al.make_task(two_link(integrator=integrator, step=0.05))
@@ -102,6 +117,7 @@ def test_any_start_of_the_vertical_arm_gets_a_plan_within_the_limits(error, inte
     start = np.add([*UPRIGHT, 0, 0], error)
     plan = al.plan(task, start, 2.5)
     assert_obeys(plan)
+    check_task(al.tracking_task(plan, "plan.csv"), task.arm.torque_limit)
     assert [*plan.motion.position[0], *plan.motion.velocity[0]] == list(start)
 
 
@@ -151,6 +167,22 @@ def test_a_start_that_cannot_stop_before_a_limit_gets_no_plan():
     task.arm.upper_limit[1] = 0.05
     with pytest.raises(InputError, match=r"no optimal motion within the arm's limits"):
         al.plan(task, [*UPRIGHT, 0, 6], 1)
+
+
+def test_a_duration_too_short_to_stop_in_says_what_would_do():
+    task = limited(two_link(), 30)
+    with pytest.raises(InputError, match=r"must come to rest; (.*) s would do") as refusal:
+        al.plan(task, [*UPRIGHT, 2, 2], 0.05)
+    assert_obeys(al.plan(task, [*UPRIGHT, 2, 2], str(refusal.value).split()[-4]))
+
+
+def test_position_and_speed_keep_their_limits_between_coarse_rows():
+    task = al.make_task(two_link(step=0.1))
+    task.arm.upper_limit[1], task.arm.velocity_limit[0] = 0.6, 1.0
+    follow = al.tracking_task(al.plan(task, [0.5, 0, 0, 6], 2), "plan.csv")
+    q, v, _ = follow.reference.at(np.linspace(0, 2, 2001))
+    assert 0.55 < q[:, 1].max() <= 0.6
+    assert 0.9 < np.abs(v[:, 0]).max() <= 1
 
 
 def test_a_search_that_did_not_converge_gets_no_plan(monkeypatch):
@@ -203,7 +235,7 @@ def test_the_banded_system_is_the_dense_one(seed, n, count, rest):
     )
     if not rest:
         jacobian[-1] = defects[-1] = 0
-    system = NewtonSystem(hessian, diagonal, jacobian)
+    system = BandSystem(hessian, diagonal, jacobian)
     rows, costates = system.solve(gradient, defects)
 
     from scipy.linalg import block_diag, null_space
@@ -216,3 +248,31 @@ def test_the_banded_system_is_the_dense_one(seed, n, count, rest):
     np.testing.assert_allclose(balance, -gradient.ravel(), atol=1e-7)
     free = null_space(constraints)
     assert system.may_be_convex == (np.linalg.det(free.T @ dense @ free) > 0)
+
+
+@given(st.integers(0, 1000), st.integers(1, 3), st.integers(0, 4), st.integers(5, 9))
+def test_a_sweep_between_two_bands_is_the_one_band(seed, n, first, stop):
+    random = np.random.default_rng(seed)
+    factors = random.normal(size=(12, 3 * n, 3 * n))
+    parts = (
+        factors @ factors.swapaxes(1, 2),
+        random.uniform(0.1, 6, (12, 3 * n)),
+        random.normal(size=(12, 2 * n, 3 * n)),
+    )
+    sides = random.normal(size=(12, 3 * n)), random.normal(size=(13, 2 * n))
+    swept = RiccatiSystem(*parts, first, stop)
+    assert swept.may_be_convex
+    for found, expected in zip(swept.solve(*sides), BandSystem(*parts).solve(*sides), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-6 * np.abs(expected).max())
+
+
+def test_a_long_plan_in_blocks_is_the_same_plan(monkeypatch):
+    task = limited(two_link(), [30, 10])
+    task.arm.velocity_limit[:] = 1.5
+    whole = al.plan(task, [0, 1], 4)
+    monkeypatch.setattr(problem, "BLOCK", 400)
+    for module in (problem, interior_point):
+        monkeypatch.setattr(module, "SMALL", 0)
+    np.testing.assert_allclose(
+        al.plan(task, [0, 1], 4).motion.effort, whole.motion.effort, atol=1e-4
+    )
