@@ -6,7 +6,7 @@ VENV := .venv
 unexport _ROS_WHEELS_BOOTSTRAP_COMPLETE
 
 BUILT_FROM := pyproject.toml setup.py CMakeLists.txt package.xml \
-	$(wildcard msg/*.msg launch/*.py config/*.yaml config/*/*.yaml)
+	$(wildcard msg/*.msg launch/*.py config/*.yaml config/*.rviz config/*/*.yaml)
 BENCHMARKS := $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 # These time several processes by the clock, and so they need the machine to themselves.
 ALONE := commands consensus_ros latency
@@ -30,15 +30,15 @@ lint: install
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-bench: install
+bench: install $(VENV)/.bench
 	$(MAKE) -j2 --output-sync $(addprefix bench-,$(filter-out $(ALONE),$(BENCHMARKS)))
 	$(MAKE) -j1 $(addprefix bench-,$(ALONE))
 
-bench-%: install
+bench-%: install $(VENV)/.bench
 	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/python -m benchmarks.$*
 
 # The lock files are complete, so pip has nothing to resolve.
-$(VENV)/.run $(VENV)/.dev: $(VENV)/.%: requirements/%.txt | $(VENV)/bin/python
+$(VENV)/.run $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: requirements/%.txt | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet --no-deps -r $<
 	touch $@
 
@@ -67,5 +67,6 @@ COMPILE := uv pip compile --quiet --python-version 3.10 --no-header --no-annotat
 lock:  ## Needs uv.
 	$(COMPILE) --universal pyproject.toml --extra dev -o requirements/dev.txt
 	$(COMPILE) --universal pyproject.toml -c requirements/dev.txt -o requirements/run.txt
+	$(COMPILE) --universal pyproject.toml --extra bench -c requirements/dev.txt -o requirements/bench.txt
 	$(COMPILE) --universal requirements/jazzy.in -o requirements/jazzy.txt
 	$(COMPILE) requirements/oldest.in --override requirements/oldest-override.in -o requirements/oldest.txt
