@@ -61,7 +61,9 @@ def _ways(signatures: Array, sizes: Array) -> list[np.ndarray]:
     by_chance = (near * min(far, 1)) ** (2 * ((len(ends) - 1) // 2))
     bends = np.linalg.norm(signatures[:, 2:], axis=(1, 2)) / np.median(sizes) + USUAL_SCATTER
     unlike = abs(np.log(np.median(bends[arrives]) / np.median(bends[~arrives]))) > np.log(2)
-    if max(near, far) > 0.25 and by_chance > (1e-2 if unlike else 1e-5):
+    headings = (ends[:, 1] - ends[:, 0]) * np.where(arrives, 1, -1)[:, None]
+    one_line = np.all(cdist(headings, headings.mean(axis=0, keepdims=True), "cosine") < 0.03)
+    if not one_line and max(near, far) > 0.25 and by_chance > (1e-2 if unlike else 1e-5):
         return everything
     # A move from a parking place does not say which way is there, and may be of neither.
     usual = misses <= 3 * np.median(misses, axis=0) + [0.25, 0.6]

@@ -56,6 +56,12 @@ def test_a_straight_way_there_is_not_averaged_with_the_way_back():
     np.testing.assert_allclose(back.predict().position[[0, -1]], [GOAL, START], atol=0.05)
 
 
+def test_pushes_to_and_fro_are_two_groups_though_their_ends_differ():
+    poses = np.array([[0, 0], [0.3, 0.01], [0.06, 0], [0.5, 0.02]])
+    recording, _ = session([reach(a, b, 1.5) for a, b in pairwise(poses)], np.random.default_rng(0))
+    assert al.learn(TASK, [recording]).fit.groups == [[0, 2], [1]]
+
+
 def test_the_moves_from_and_to_a_parking_place_are_no_demonstrations():
     random, park = np.random.default_rng(1), np.array([1.5, -0.5])
     motions = shown(4, random)
