@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -88,7 +89,7 @@ def plan(
     try:
         found = request.plan(seconds)
     except TooShortError as error:
-        found = request.plan_more_slowly(error)
+        found = request.plan_more_slowly(seconds, error)
         cause = f"{seconds:g} s is too short for {error}"
         if duration is not None:
             raise InputError(f"duration: {cause}; {found.duration:g} s would do") from error
@@ -165,8 +166,11 @@ class _Request:
             return self._plan_primitive(self.goal, duration)
         return self._plan_explicit(duration)
 
-    def plan_more_slowly(self, error: TooShortError) -> Plan:
+    def plan_more_slowly(self, tried: float, error: TooShortError) -> Plan:
         """A plan that shows that its duration, a round number, is long enough."""
+        if (primitive := self.task.primitive) and tried < primitive.duration < error.duration:
+            with suppress(TooShortError):
+                return self.plan(primitive.duration)
         for _ in range(3):
             digit = 10.0 ** math.floor(math.log10(error.duration) - 1)
             try:
