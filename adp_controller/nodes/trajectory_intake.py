@@ -1,71 +1,141 @@
-"""Taking trajectories without keeping the control thread from its ticks."""
+"""The controller's `joint_trajectory` topic and its FollowJointTrajectory action."""
 
-import importlib
-import logging
-import os
 import sys
-from concurrent.futures import Future, ThreadPoolExecutor
+import threading
+from importlib.util import find_spec
+from typing import Any
 
+from rclpy.action import ActionServer, CancelResponse
+from rclpy.clock import Clock, ClockType
+from rclpy.duration import Duration
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from trajectory_msgs.msg import JointTrajectory
+from rclpy.task import Future
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from adp_controller.action import Feedback, Follower, Goal, lower_priority
 from adp_controller.session import Session
-from adp_controller.trajectory import read_trajectory
 from arm_core import topics
-from arm_core.model.references import Reference
 
 # Seconds that the control thread waits for the interpreter's lock, each time it needs it back.
 SWITCH_INTERVAL = 2e-5
+# Seconds between two feedbacks of an action's goal.
+FEEDBACK_PERIOD = 0.05
 
 
-class TrajectoryIntake:
-    """Reads and checks each trajectory in a second thread. A newer one replaces an older one.
+class TrajectoryIntake(Follower):
+    """Feeds a `Follower` from the topic, and from the action where `control_msgs` is installed.
 
-    Attributes:
-        verdict: What became of the last trajectory.
+    Each trajectory is published again for the recorder. That must not listen to the topic itself:
+    `ros2 topic pub --once` waits for one subscriber only.
     """
 
     def __init__(self, node: Node, session: Session) -> None:
-        self._node, self._session = node, session
-        self._arm = session.supervisor.arm.with_mass_scale(1.0)  # an arm serves one thread
-        self._pending: Future[Reference] | None = None
-        self.verdict = "none yet"
-        importlib.import_module("scipy.interpolate")  # not in the middle of a motion
+        super().__init__(session)
         sys.setswitchinterval(SWITCH_INTERVAL)
-        self._worker = ThreadPoolExecutor(1, initializer=_lower_priority)
+        self._clock = node.get_clock()
+        self._copies = node.create_publisher(
+            JointTrajectory, f"{topics.JOINT_TRAJECTORY}/received", 10
+        )
         node.create_subscription(
             JointTrajectory, topics.JOINT_TRAJECTORY, self._on_trajectory, 1, raw=True
         )
+        if find_spec("control_msgs"):
+            node.create_timer(
+                FEEDBACK_PERIOD, self.poll, clock=Clock(clock_type=ClockType.STEADY_TIME)
+            )
+            _Server(node, self, session.supervisor.arm.joints)
 
-    def poll(self) -> None:
-        """Hand a finished reference to the session."""
-        if self._pending is None or not self._pending.done():
-            return
-        finished, self._pending = self._pending, None
-        if error := finished.exception():
-            self._refuse(str(error))
-        else:
-            self._session.follow(finished.result())
-            self.verdict = "followed"
+    def receive(self, trajectory: Any, request: Any = None) -> Goal:
+        """Take a message or its bytes, from any thread."""
+        self.worker.submit(self._copies.publish, trajectory)
+        return self.submit(Goal(trajectory, self._clock.now().nanoseconds / 1e9, request))
 
     def _on_trajectory(self, raw: bytes) -> None:
-        session = self._session
-        if not session.tracking:
-            self._refuse("the controller is not active")
-            return
-        if self._pending:
-            self._pending.cancel()
-        stamp = self._node.get_clock().now().nanoseconds / 1e9
-        bounds = session.envelope.bounds if session.envelope else None
-        self._pending = self._worker.submit(
-            read_trajectory, raw, self._arm, bounds, session.time, stamp, session.controller.tracked
+        self.receive(raw)
+        self.poll()
+
+
+class _Server:
+    """The action, on a node and a thread of its own: rclpy takes many ticks to decode a goal.
+
+    Every goal is accepted, since a rejection carries neither an error code nor a reason.
+    """
+
+    def __init__(self, parent: Node, intake: TrajectoryIntake, joints: tuple[str, ...]) -> None:
+        from control_msgs.action import FollowJointTrajectory
+
+        self._action, self._intake, self._joints = FollowJointTrajectory, intake, joints
+        self._clock = parent.get_clock()
+        self._open: list[tuple[Any, Goal, Future]] = []
+        self._node = Node(
+            f"{parent.get_name()}_action",
+            namespace=parent.get_namespace(),
+            use_global_arguments=False,
+            enable_rosout=False,
+            start_parameter_services=False,
         )
+        ActionServer(
+            self._node,
+            FollowJointTrajectory,
+            parent.resolve_topic_name("~/follow_joint_trajectory"),
+            self._execute,
+            cancel_callback=self._on_cancel,
+        )
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(self._node)
+        self._node.create_timer(FEEDBACK_PERIOD, self._report)
+        threading.Thread(target=self._spin, name="action").start()
 
-    def _refuse(self, reason: str) -> None:
-        self.verdict = f"refused: {reason}"
-        logging.getLogger(__name__).warning("trajectory %s", self.verdict)
+    def _spin(self) -> None:
+        while self._node.context.ok():
+            lower_priority()
+            try:
+                self._executor.spin_once(0.5)
+            except Exception:
+                if self._node.context.ok():  # otherwise the process is ending, under our feet
+                    raise
 
+    async def _execute(self, handle: Any) -> Any:
+        goal, ended = self._intake.receive(handle.request.trajectory, handle.request), Future()
+        goal.cancel = handle.is_cancel_requested
+        self._open.append((handle, goal, ended))
+        while not ended.done():
+            await ended
+        assert goal.outcome is not None
+        code, text = goal.outcome
+        if handle.is_cancel_requested:
+            handle.canceled()
+        elif code:
+            handle.abort()
+        else:
+            handle.succeed()
+        return self._action.Result(error_code=int(code), error_string=text)
 
-def _lower_priority() -> None:
-    if os.sched_getscheduler(0) == os.SCHED_FIFO:
-        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+    def _on_cancel(self, cancelled: Any) -> CancelResponse:
+        for handle, goal, _ in self._open:
+            goal.cancel |= handle == cancelled
+        return CancelResponse.ACCEPT
+
+    def _report(self) -> None:
+        for entry in list(self._open):
+            handle, goal, ended = entry
+            if goal.outcome:
+                self._open.remove(entry)
+                ended.set_result(None)
+            elif goal.feedback:
+                handle.publish_feedback(self._message(goal.feedback))
+
+    def _message(self, feedback: Feedback) -> Any:
+        time, desired, actual = feedback
+        message = self._action.Feedback(joint_names=self._joints)
+        message.header.stamp = self._clock.now().to_msg()
+        message.desired, message.actual, message.error = (
+            JointTrajectoryPoint(
+                positions=q.tolist(),
+                velocities=v.tolist(),
+                time_from_start=Duration(seconds=time).to_msg(),
+            )
+            for q, v in (desired, actual, desired - actual)
+        )
+        return message
