@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from arm_core.arrays import Array
 from arm_core.errors import InputError
 from arm_core.inputs import within
 from arm_core.model.arm import Arm
 from arm_core.model.limits import AT_REST
 from arm_core.model.motion import Motion
 from arm_core.model.noise import smooth
-from arm_core.model.references import BRAKING_TIME, Spline, stop_along
+from arm_core.model.references import BRAKING_TIME, OVERSHOOT, Spline, stop_along
 from arm_core.recordings.recording import read_stretches
 
 SHORTEST_PIECE = 0.01
@@ -40,24 +41,47 @@ def reference_through(*motions: Motion) -> Spline:
     """
     _check_joins(motions)
     first = motions[0]
-    if len(motions) == 1 and first.velocity is not None and _velocities_fit(first):
-        path = Spline(first.time - first.time[0], first.position, first.velocity)
-    else:
+    if len(motions) > 1 or (v := first.velocity) is None:
         path = _through_positions(motions)
+    elif _velocities_fit(first, (v[:-1] + v[1:]) / 2, 0.1):
+        path = Spline(first.time - first.time[0], first.position, v)
+    else:
+        path = _without_ringing(_through_positions(motions), first)
     if path.end <= BRAKING_TIME or not AT_REST < np.abs(path.velocity[-1]).max() <= CREEP:
         return path
     return path.then(stop_along(path, path.end - BRAKING_TIME / 2, BRAKING_TIME))
 
 
-def _velocities_fit(motion: Motion) -> bool:
-    """Whether the trapezoidal rule holds, to a tenth of h·Δv.
+def _velocities_fit(motion: Motion, mean_velocity: Array, share: float) -> bool:
+    """Whether each step's mean velocity is the given one, to that share of its change.
 
-    Noise misses it by half of that or more, and so do Euler's velocities, half a step off.
+    Noise misses the trapezoidal rule by half of the change or more, and so do Euler's steps.
     """
     assert motion.velocity is not None
-    v = motion.velocity
-    miss = np.diff(motion.position, axis=0) / motion.step - (v[:-1] + v[1:]) / 2
-    return bool(np.linalg.norm(miss) <= 0.1 * np.linalg.norm(np.diff(v, axis=0)))
+    miss = np.diff(motion.position, axis=0) / motion.step - mean_velocity
+    return bool(np.linalg.norm(miss) <= share * np.linalg.norm(np.diff(motion.velocity, axis=0)))
+
+
+def _without_ringing(path: Spline, motion: Motion) -> Spline:
+    """`path`, unless it swings past the rows of an Euler plan, as it does where they meet a limit.
+
+    Then it is the quadratic B-spline of the rows, which has just the plan's velocities and
+    accelerations. It keeps within the rows' range, and passes each at a distance of a·h²/8.
+    """
+    time, q, v, h = motion.time - motion.time[0], motion.position, motion.velocity, motion.step
+    assert v is not None
+    explicit = _velocities_fit(motion, v[:-1], 1e-4)
+    if v[-1].any() or not (explicit or _velocities_fit(motion, v[1:], 1e-4)):
+        return path
+    rows, between = np.array([q, v]), np.array(path.at(path.check_times())[:2])
+    swing = np.maximum(
+        between.max(axis=1) - rows.max(axis=1), rows.min(axis=1) - between.min(axis=1)
+    )
+    if swing[0].max() < OVERSHOOT and (swing[1] <= 0.005 * np.abs(v).max(axis=0) + AT_REST).all():
+        return path
+    if explicit:
+        return Spline(np.r_[0, time + h / 2], np.r_[q[:1], q + h / 2 * v], np.r_[v[:1], v])
+    return Spline(time, q - h / 2 * v, v)
 
 
 def _through_positions(motions: Sequence[Motion]) -> Spline:

@@ -12,6 +12,10 @@ from arm_core.model.limits import check_reference
 from arm_core.model.motion import Motion
 from arm_core.model.noise import THIRD_DIFFERENCE, _residual
 from arm_core.model.references import Sinusoid
+from arm_core.model.urdf import BUILT_IN
+from arm_core.recordings.recorded_reference import reference_through
+from arm_core.task_file import make_task
+from arm_learning import planning
 from arm_learning.tracking import simulate
 
 WAVE = Sinusoid([0.2, -0.1], [0.5, 0.3], [2, 3], [0, 1])
@@ -38,6 +42,21 @@ def test_a_plan_is_met_at_every_row_from_time_zero(as_task, task, step, integrat
     assert not velocity[0].round(9).any()
     planned = np.abs(np.diff(plan.velocity, axis=0)).max() / step
     assert np.abs(acceleration).max() < 2 * planned
+
+
+@pytest.mark.parametrize("integrator", ["rk4", "euler", "semi_implicit_euler"])
+def test_a_plan_that_rides_its_limits_keeps_them_between_its_rows(integrator):
+    limits = '<limit lower="-1" upper="1" effort="200" velocity="0.8"'
+    urdf = BUILT_IN["two_link"].read_text().replace("continuous", "revolute")
+    cost = [{"feature": "torque_error", "weight": 1}, {"feature": "position", "weight": 1e4}]
+    entries = {"reference": {"goal": [0.9, 1.0]}, "cost": cost, "integrator": integrator}
+    urdf = urdf.replace('<limit effort="200" velocity="20"', limits)
+    task = make_task({"robot": "two_link", **entries}, urdf=urdf)
+    found = planning.plan(task, [0, -0.5], 3, step=0.02)
+    reference = reference_through(found.motion)
+    assert "speed limit" in " ".join(found.limits)
+    check_reference(task.arm, reference)
+    assert reference.at(9.0)[0] == pytest.approx(found.motion.position[-1], abs=1e-12)
 
 
 def test_the_controller_tracks_an_euler_plan_closely(as_task, task):
