@@ -2,9 +2,8 @@
 
 import logging
 import math
-import os
 from collections import deque
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -27,6 +26,7 @@ from arm_core.errors import InputError
 from arm_core.model.arm import Arm
 from arm_core.model.references import Reference, Spline, stop_along
 from arm_core.model.scene import scene_of
+from arm_core.ros.process import background_thread
 
 MAX_BYTES = 32 * 2**20
 # A message this small may be a stop, which must not wait for the checks of others.
@@ -146,16 +146,16 @@ class Follower:
     def __init__(self, session: Session, worker: Executor | None = None) -> None:
         self._session = session
         self._arm = session.supervisor.arm.with_parameters()  # an arm serves one thread
-        self._scene = scene_of(session.controller.task)
-        self.worker = worker or ThreadPoolExecutor(1, initializer=lower_priority)
-        self._arrived: deque[Goal] = deque()
+        self._scene = scene_of(session.task)
+        self.worker = worker or background_thread()
+        self._arrived: deque[tuple[Goal, int]] = deque()
         self._pending: _Job | None = None
         self._active: _Job | None = None
         self.verdict = "none yet"
 
     def submit(self, goal: Goal) -> Goal:
         """Take a goal, from any thread."""
-        self._arrived.append(goal)
+        self._arrived.append((goal, self._session.activations))
         return goal
 
     def poll(self) -> None:
@@ -167,16 +167,16 @@ class Follower:
                 self._end(job.goal, Code.INVALID_GOAL, f"dropped: the controller stopped: {why}")
             elif job and job.goal.cancel:
                 self._stop(job.goal, Code.SUCCESSFUL, "cancelled")
-        while self._arrived:
-            self._receive(self._arrived.popleft())
+        while self._arrived and (session.engaged or not session.tracking):
+            self._receive(*self._arrived.popleft())
         if self._pending and self._pending.reference.done():
             self._hand_over(self._pending)
         if self._active:
             self._watch(self._active)
 
-    def _receive(self, goal: Goal) -> None:
+    def _receive(self, goal: Goal, activation: int) -> None:
         session, raw = self._session, goal.trajectory
-        if not session.tracking:
+        if not session.tracking or activation != session.activations:
             self._end(goal, Code.INVALID_GOAL, "refused: the controller is not active")
             return
         if self._pending:
@@ -185,7 +185,7 @@ class Follower:
             self._stop(goal, Code.SUCCESSFUL, "followed")
             self.verdict = "followed"
         else:
-            self._pending = _Job(goal, session.time, session.activations)
+            self._pending = _Job(goal, session.time, activation)
             self._check(self._pending, LEAD)
 
     @property
@@ -231,8 +231,9 @@ class Follower:
             return
         reference, now = job.reference.result(), self._next_tick
         if job.waits:
-            reference = reference.delayed(delay := now - job.start)
-            job.start, job.end = now, job.end + delay
+            # Not at once: the controller fades a switch's step in torque, and the arm would lag.
+            reference = reference.delayed(delay := now + LEAD - job.start)
+            job.start, job.end = job.start + delay, job.end + delay
         moved = np.abs(reference.at(now)[0] - self._session.controller.path.at(now)[0]).max()
         if now <= job.start and moved < 1e-4:
             self._pending = None
@@ -292,9 +293,3 @@ def _decode(raw: bytes) -> Any:
     if len(raw) > MAX_BYTES:
         raise InputError(f"it is over the limit of {MAX_BYTES >> 20} MiB; send it in parts")
     return decode(raw, "trajectory_msgs/msg/JointTrajectory")
-
-
-def lower_priority() -> None:
-    """Let the control thread come before the calling one."""
-    if os.sched_getscheduler(0) == os.SCHED_FIFO:
-        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))

@@ -1,7 +1,7 @@
 """The controller's `joint_trajectory` topic and its FollowJointTrajectory action."""
 
+import logging
 import sys
-import threading
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,9 +13,10 @@ from rclpy.node import Node
 from rclpy.task import Future
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from adp_controller.action import Feedback, Follower, Goal, lower_priority
+from adp_controller.action import Feedback, Follower, Goal
 from adp_controller.session import Session
 from arm_core import topics
+from arm_core.ros.process import background_thread
 
 # Seconds that the control thread waits for the interpreter's lock, each time it needs it back.
 SWITCH_INTERVAL = 2e-5
@@ -41,10 +42,9 @@ class TrajectoryIntake(Follower):
             JointTrajectory, topics.JOINT_TRAJECTORY, self._on_trajectory, 1, raw=True
         )
         if find_spec("control_msgs"):
-            node.create_timer(
-                FEEDBACK_PERIOD, self.poll, clock=Clock(clock_type=ClockType.STEADY_TIME)
-            )
-            _Server(node, self, session.supervisor.arm.joints)
+            self._server = _Server(node, self, session.task.arm.joints)
+            steady = Clock(clock_type=ClockType.STEADY_TIME)
+            node.create_timer(FEEDBACK_PERIOD, self._on_timer, clock=steady)
 
     def receive(self, trajectory: Any, request: Any = None) -> Goal:
         """Take a message or its bytes, from any thread."""
@@ -53,6 +53,10 @@ class TrajectoryIntake(Follower):
 
     def _on_trajectory(self, raw: bytes) -> None:
         self.receive(raw)
+        self.poll()
+
+    def _on_timer(self) -> None:
+        self._server.start()  # not before the process has its real-time priority
         self.poll()
 
 
@@ -85,16 +89,18 @@ class _Server:
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self._node)
         self._node.create_timer(FEEDBACK_PERIOD, self._report)
-        threading.Thread(target=self._spin, name="action").start()
+        self._spinning: object = None
+
+    def start(self) -> None:
+        self._spinning = self._spinning or background_thread().submit(self._spin)
 
     def _spin(self) -> None:
         while self._node.context.ok():
-            lower_priority()
             try:
                 self._executor.spin_once(0.5)
             except Exception:
-                if self._node.context.ok():  # otherwise the process is ending, under our feet
-                    raise
+                if self._node.context.ok():  # otherwise the process is ending
+                    logging.getLogger(__name__).exception("the action server failed")
 
     async def _execute(self, handle: Any) -> Any:
         goal, ended = self._intake.receive(handle.request.trajectory, handle.request), Future()

@@ -1,7 +1,5 @@
 """The real FollowJointTrajectory action, where `control_msgs` is installed, on a MuJoCo arm."""
 
-import signal
-
 import numpy as np
 import pytest
 from hardware_rig import REAL_TIME, Rig
@@ -58,6 +56,5 @@ def test_goals_succeed_fail_and_are_cancelled_or_preempted(probe):
     rig.service("stop")
     assert result(last) == (ABORTED, -1)
     client.destroy()
-    rig.command.send_signal(signal.SIGTERM)
-    probe.observe(2.0)
+    rig.interrupt()
     assert "Traceback" not in rig.command.output(), rig.command.output()
