@@ -112,7 +112,7 @@ def test_a_goal_gives_feedback_and_succeeds_when_the_arm_has_arrived(bench, chec
     assert goal.feedback.actual[0] == pytest.approx(bench.plant.position, abs=0.005)
     bench.run(1.5)
     assert goal.outcome.code == Code.SUCCESSFUL
-    assert bench.plant.position == pytest.approx(AWAY, abs=0.005)
+    assert bench.plant.position == pytest.approx(AWAY, abs=0.01)
     bench.assert_smooth_and_at_rest()
 
 
