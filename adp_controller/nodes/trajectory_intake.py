@@ -35,9 +35,7 @@ class TrajectoryIntake(Follower):
         super().__init__(session)
         sys.setswitchinterval(SWITCH_INTERVAL)
         self._clock = node.get_clock()
-        self._copies = node.create_publisher(
-            JointTrajectory, f"{topics.JOINT_TRAJECTORY}/received", 10
-        )
+        self._copies = node.create_publisher(JointTrajectory, topics.RECEIVED_TRAJECTORY, 10)
         node.create_subscription(
             JointTrajectory, topics.JOINT_TRAJECTORY, self._on_trajectory, 1, raw=True
         )
