@@ -2,6 +2,7 @@
 
 import secrets
 from argparse import Namespace as Options
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,15 +39,13 @@ def demo_namespace() -> str:
 
 
 def demo_nodes(options: Options) -> list[NodeSpec]:
-    """Simulator, controller, agents, recorder, and the monitor that writes the result.
+    """Simulator, controller, agents, recorder, and the node that leads and writes the result.
 
     Args:
         options: Values of `arguments.DEMO`.
     """
-    realtime = options.realtime
-    path = Path(
-        options.task or install.config("demo_teach.yaml" if options.teach else "demo.yaml")
-    ).resolve()
+    shipped = install.config("demo_teach.yaml" if options.teach else "demo.yaml")
+    path = Path(options.task or shipped).resolve()
     task = load_task(path)
     with inputs.within(path):
         check_task(task, task.arm.torque_limit)
@@ -54,13 +53,23 @@ def demo_nodes(options: Options) -> list[NodeSpec]:
             raise InputError("cost: the first weight is the unit of the others, so it cannot be 0")
         if task.integrator != "rk4":
             raise InputError("integrator: the demo's arm moves in continuous time; use rk4")
-    if options.teach:
-        return _teaching_nodes(options, path)
+    nodes = (
+        _teaching_nodes(options, path) if options.teach else _tracking_nodes(options, path, task)
+    )
+    if not options.namespace:
+        return nodes
+    # A namespace that the user chose may be a robot's, so nothing that moves one keeps its name.
+    moved = {topic: f"simulated/{topic}" for topic in (topics.COMMANDS, topics.JOINT_TRAJECTORY)}
+    return [replace(node, remappings=moved) for node in nodes]
+
+
+def _tracking_nodes(options: Options, path: Path, task: Task) -> list[NodeSpec]:
+    realtime = options.realtime
     out = output_folder(options.out, "demo_output")
     check_folder(out, [path])
-    # The agents get the task's text without its weights, and not even its path.
     # Only exact data of an arm that is slow enough for the glimpse's steps can spare the rest.
     seen: dict[str, Any] = {"glimpse": 0 if realtime or options.task else GLIMPSE}
+    # The agents get the task's text without its weights, and not even its path.
     blind = {"task_text": task_text(task.with_weights(None)), **seen}
     agents = agent_nodes(options, blind, Role.REQUIRED)
     demonstrations = options.agents * -(-FEWEST_DEMONSTRATIONS // options.agents)

@@ -58,6 +58,7 @@ def test_two_demos_at_once_each_learn_their_own_cost(probe):
         )
         neighbours = {f"{namespace}/agent_{(agent + side) % 5}/consensus" for side in (-1, 1)}
         assert set(topics) == neighbours
+    assert not probe.node.count_publishers(f"{namespace}/effort_controller/commands")
     nodes = descendants(first.pid)
     assert len(nodes) == 9
     words = Path(f"/proc/{nodes['agent_0']}/cmdline").read_text().rstrip("\0").split("\0")
@@ -81,7 +82,7 @@ def test_two_demos_at_once_each_learn_their_own_cost(probe):
 
 
 def test_a_hand_teaches_and_the_arm_goes_alone_to_a_new_goal(probe):
-    demo = probe.start(*COMMAND, "demo", "--teach", "--out", "out")
+    demo = probe.start(*COMMAND, "demo", "--teach", "--namespace", probe.namespace, "--out", "out")
     assert demo.wait(200) == 0, demo.output()
     out = probe.folder / "out"
     result = json.loads((out / "result.json").read_text())

@@ -1,13 +1,17 @@
 """`arm-learning teach`, as separate processes on real DDS."""
 
 import json
+import os
+import pty
 import re
+import shutil
 import signal
 import subprocess
 
 import numpy as np
 import pytest
 from consensus_data import PEOPLE, guided
+from hardware_rig import REAL_TIME, Rig
 from ros_tools import COMMAND
 
 import arm_learning as al
@@ -76,3 +80,47 @@ def test_without_data_it_says_where_it_listens(probe):
     teach.stdin.flush()
     assert teach.wait(30) == 3
     assert "nothing was learned" in teach.output() and "Traceback" not in teach.output()
+
+
+def test_the_launch_file_learns_from_a_replay_that_ends_in_motion(probe):
+    pytest.importorskip("launch_ros", reason="launch_ros has no wheel; run this in a native ROS 2")
+    from sensor_msgs.msg import JointState
+
+    (probe.folder / "robot.yaml").write_text("robot: two_link\n")
+    words = ["teach.launch.py", "task:=robot.yaml", f"namespace:={probe.namespace}", "out:=out"]
+    launch = probe.start(shutil.which("ros2"), "launch", "arm_learning", *words)
+    play(probe, probe.publisher(JointState, "joint_states", 3), guided(3, rate=10), 0, 15)
+    probe.until(lambda: "3 demonstrations" in launch.output())
+    os.killpg(launch.pid, signal.SIGINT)  # as a terminal does
+    assert launch.wait(60) == 0, launch.output()
+    assert al.load_task(probe.folder / "out" / "task.yaml").primitive.count == 3
+    assert (probe.folder / "out" / "bag" / "metadata.yaml").exists()
+
+
+class TestWithAProfile:
+    pytestmark = REAL_TIME
+
+    def test_the_arm_floats_and_the_key_that_drops_does_not_stop_it(self, probe):
+        pytest.importorskip("mujoco")
+        rig, (keyboard, terminal) = Rig(probe), pty.openpty()
+        rig.task.write_text("robot: two_link")
+        files = ["--task", rig.task, "--profile", rig.profile, "--out", rig.out]
+        options = ["--namespace", probe.namespace, "--agents", 2, "--activate"]
+        rig.command = teach = probe.start(*COMMAND, "teach", *files, *options, stdin=terminal)
+        rig.inject()
+        probe.until_reported("floating")
+        probe.until(lambda: "Listening on" in teach.output())
+        for push in (3, -3, 3):
+            probe.observe(1.5)
+            rig.inject(push=[push, 0])
+            probe.observe(0.8)
+            rig.inject()
+        shown = probe.until(lambda: re.search(r"(\d) demonstrations", teach.output()))
+        os.write(keyboard, b"d\n")
+        probe.until(lambda: "Dropped the one of" in teach.output())
+        assert probe.message() == "floating"
+        assert rig.interrupt() == 0, teach.output()
+        assert al.load_task(rig.out / "task.yaml").primitive.count < int(shown[1])
+        rig.finish()
+        os.close(keyboard)
+        os.close(terminal)
