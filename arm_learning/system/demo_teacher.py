@@ -48,8 +48,7 @@ class DemoTeacher(Teacher):
             return
         self.feed.finish()
         learned = self.write(fit)
-        assert fit
-        low, high = fit.primitive.shown[1]
+        low, high = learned.fit.primitive.shown[1]
         start = self.feed.intake.position
         goal = np.where(high > start, high + BEYOND * (high - low), low - BEYOND * (high - low))
         planned = plan(learned.learned_task, start, goal=goal)

@@ -1,8 +1,11 @@
 """The node of `teach`: it hosts the agents, shows what they learn, and writes the result."""
 
+import math
 import os
+import secrets
 import select
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,12 +22,14 @@ from arm_learning.people import Learned
 from arm_learning.results.result import NotIdentifiedError
 from arm_learning.saving import save
 from arm_learning.system.parameters import TEACHER_PARAMETERS
+from ioc_agents import people
 from ioc_agents.feed import Feed
 from ioc_agents.node import host_agents, progress_text
 from ioc_agents.parameters import MOST_MEMORY, PARAMETERS
 from ioc_agents.people import Fit
 
 PERIOD = 0.1
+LAST_WAIT = 5.0  # seconds for the agents to agree at the end; a node that exits late is killed
 
 
 def say(text: str) -> None:
@@ -46,9 +51,12 @@ class Teacher(Node, Stoppable):
         hosting = {parameter.name: parameter.default for parameter in PARAMETERS}
         hosting |= vars(settings) | {"hosted": settings.agents, "memory": MOST_MEMORY}
         self.agents = host_agents(self.task, SimpleNamespace(**hosting))
+        private = secrets.token_hex(8)  # other agents, live or from a bag, have no say here
+        for node in self.agents:
+            node.agent.fingerprint = private
         self.feed = Feed(self.agents, SimpleNamespace(**hosting), say)
         self._shown: object = (0, 0, 0)
-        self._ending = False
+        self._asked_to_end = math.inf
         self._typed = b""
         self._keyboard = settings.keyboard
         self.create_timer(PERIOD, self._on_timer, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -63,37 +71,40 @@ class Teacher(Node, Stoppable):
         )
 
     def on_stop_request(self) -> None:
-        self._ending = True
+        self._asked_to_end = min(self._asked_to_end, time.monotonic())
 
     def update(self, fit: Fit | None) -> None:
         """Called again and again while the agents agree on `fit`."""
-        if self._ending:
+        if self._asked_to_end < math.inf:
             self.exit_status = self.write(fit).exit_status
 
     def write(self, fit: Fit | None) -> Learned:
-        """Save and print the result."""
-        intake = self.feed.intake
-        if fit is None:
+        """Save and print the result. Without the agents' `fit`, it is the central estimator's."""
+        intake, agents = self.feed.intake, [node.agent for node in self.agents]
+        held = {move.order: move for move in intake.moves if move.holder}
+        if not held:
             cause = self.feed.silence or "A demonstration is a move from one rest to the next."
             raise NotIdentifiedError(f"No demonstration was shown, so nothing was learned. {cause}")
-        held = {move.order: move for move in intake.moves if move.holder}
+        everything = [shown for agent in agents for shown in agent.protocol.own.values()]
+        found = fit or people.fit(self.task.arm, everything, self.settings.group or None)
         dropped = [
             f"the demonstration of {move.motion.label} was dropped; the bag still holds it"
             for move in intake.moves
             if move.dropped
         ]
-        shown = [held[order].motion for order in fit.orders]
+        shown = [held[order].motion for order in found.orders]
         notes, sources = [*intake.notes, *dropped], [Path(self.settings.task)]
-        agents = [node.agent for node in self.agents]
-        network = {
-            "protocol": "gossip",
-            "edges": agents[0].protocol.graph.edges,
-            "owners": [held[order].holder.number for order in fit.orders],
-            "rounds": agents[0].round,
-            "bytes": sum(agent.bytes_sent for agent in agents),
-        }
-        fits = [agent.protocol.estimate() for agent in agents]
-        learned = Learned(self.task, fit, shown, notes, sources, fits, network)
+        learned = Learned(self.task, found, shown, notes, sources)
+        if fit:
+            network = {
+                "protocol": "gossip",
+                "edges": agents[0].protocol.graph.edges,
+                "owners": [held[order].holder.number for order in fit.orders],
+                "rounds": agents[0].round,
+                "bytes": sum(agent.bytes_sent for agent in agents),
+            }
+            fits = [agent.protocol.estimate() for agent in agents]
+            learned = replace(learned, agents=fits, network=network)
         out = save(learned, self.settings.out) or Path(self.settings.out)
         say(f"\n{learned.text()}\n\nOpen {out / 'report.html'}")
         return learned
@@ -101,13 +112,16 @@ class Teacher(Node, Stoppable):
     def _on_timer(self) -> None:
         if self._keyboard:
             self._read_keys()
-        if self._ending:
+        if self._asked_to_end < math.inf:
             self.feed.finish()
         protocols = [node.agent.protocol for node in self.agents]
         agreed = len({p.digest for p in protocols}) == 1 and all(p.settled for p in protocols)
-        if agreed and self.exit_status is None:
-            fit = protocols[0].estimate()
-            self._show(fit, getattr(protocols[0], "problem", ""))
+        if self.exit_status is None and (
+            agreed or time.monotonic() > self._asked_to_end + LAST_WAIT
+        ):
+            fit = protocols[0].estimate() if agreed else None
+            if agreed:
+                self._show(fit, getattr(protocols[0], "problem", ""))
             try:
                 self.update(fit)
             except ArmLearningError as error:
@@ -136,7 +150,7 @@ class Teacher(Node, Stoppable):
             if word == b"d":
                 self.feed.drop_last()
             elif word == b"q":
-                self._ending = True
+                self.on_stop_request()
             elif word:
                 say("Type `d` to drop the last demonstration, or `q` to end and save.")
 
