@@ -1,25 +1,32 @@
 """Rounds and bytes of the consensus protocols, and what a departure costs.
 
 `python -m benchmarks.consensus [PART ...]` runs only the parts named: exact, noisy, departure,
-speed or people.
+speed, people or demo.
 """
 
 import sys
 import time
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 import arm_learning as al
+from adp_controller.controller import Controller
+from adp_controller.excitation import Excitation
 from arm_core.model.motion import Motion
 from arm_core.optimal.planner import plan
 from arm_core.task_file import make_task
 from arm_learning.experiments import ioc
+from arm_learning.results.words import overall_error
+from arm_learning.system.demo import GLIMPSE, LOCKSTEP_DISPLACEMENT
+from arm_learning.tracking import run_closed_loop
 from benchmarks.common import print_table
 from benchmarks.estimation_speed import PANDA, PANDA_GOAL
 from ioc_agents.estimator import estimate
 from ioc_agents.graph import make_graph
-from ioc_agents.network import Network
+from ioc_agents.intake import seen_segments
+from ioc_agents.network import Network, run_network
 from ioc_agents.people import fit, prepare
 from ioc_agents.segments import make_segments
 
@@ -151,7 +158,7 @@ def speed():
     panda.arm.velocity_limit[:] = np.inf  # a plan that a speed limit shapes is no free optimum
     starts = np.pad(PANDA_GOAL + random.uniform(-0.5, 0.5, (5, 7)), ((0, 0), (0, 7)))
     reaches = [with_noise(plan(panda, start, 5.0).motion, random) for start in starts]
-    cases = [("Panda", PANDA, reaches, 1), ("two links", ioc.TASK, list(noisy_motions(5)), 4)]
+    cases = [("two links", ioc.TASK, list(noisy_motions(5)), 4), ("Panda", PANDA, reaches, 1)]
     print_table(
         "CPU seconds of `learn` on five noisy motions",
         ("Arm", "One estimator", "Five agents on a ring", "Ratio"),
@@ -188,7 +195,44 @@ def people():
     )
 
 
+def demo():
+    """The demo's controller, displacements and agents, without ROS."""
+    task, seeds = al.load_task(Path(__file__).parents[1] / "config" / "demo.yaml"), range(10)
+    blind, truth, returns = task.with_weights(None), task.cost.weights, []
+    for seed in seeds:
+        excitation = Excitation(10, LOCKSTEP_DISPLACEMENT, seed)
+        controller = Controller(task, 500.0, max_delay=0, excitation=excitation)
+        returns.append(
+            run_closed_loop(controller, *task.reference.at(0.0)[:2], 26).demonstrations()
+        )
+
+    def row(name, glimpse):
+        ring = make_graph("ring", 5)
+        runs = [run_network(blind, seen_segments(blind, each, glimpse), ring) for each in returns]
+        agreed = [run.estimates[0] for run in runs]
+        overall = [overall_error(each.weights, truth) for each in agreed]
+        worst = [error([each], truth) for each in agreed]
+        covered = [
+            (e.intervals[1:, 0] <= truth[1:]) & (truth[1:] <= e.intervals[1:, 1]) for e in agreed
+        ]
+        return (
+            name,
+            sum(each.status == "identified" for run in runs for each in run.alone),
+            sum(each.status == "identified" for each in agreed),
+            *(f"{np.median(errors):.2%} ({max(errors):.2%})" for errors in (overall, worst)),
+            f"±{np.median([np.max(np.diff(e.intervals)[:, 0] / truth) / 2 for e in agreed]):.1%}",
+            f"{np.mean(covered):.0%}",
+        )
+
+    header = ("An agent sees", "Identified alone, of 50", "Together, of 10", "Overall error")
+    print_table(
+        "The demo",
+        (*header, "Worst weight", "Widest interval", "Coverage"),
+        (row("three steps of two returns", GLIMPSE), row("two whole returns", 0)),
+    )
+
+
 if __name__ == "__main__":
-    for part in (exact, noisy, departure, speed, people):
+    for part in (exact, noisy, departure, speed, people, demo):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -22,6 +22,8 @@ from ioc_agents.protocols.base import Content, Drop, SegmentProtocol
 from ioc_agents.protocols.ledger import PATIENCE, Entry, Ledger
 from ioc_agents.segments import Segment, pack_segments, unpack_segments
 
+REACH = 4.0  # half-widths of an agent's own intervals, within which one step finds its own answer
+
 
 class Gossip(SegmentProtocol):
     """The central estimator's loop, with its rows in a ledger that all agents share.
@@ -83,7 +85,7 @@ class Gossip(SegmentProtocol):
         """One Gauss-Newton step from the common point, unless the own data lies far from it."""
         own = [entry for entry in self._summaries() if entry.key in self.own]
         if self._near is None or self._near[0] != own:
-            self._near = own, self._combine(own)
+            self._near = own, self._combine(own, REACH)
         near = self._near[1]
         return super().alone() if self.settled and near.status == POOR_FIT else near
 
@@ -145,9 +147,9 @@ class Gossip(SegmentProtocol):
             if entry not in fresh and is_misleading(self.task, entry.values, answer, witness):
                 self._ledger.amend(entry.key, as_failed(self.task, entry.values))
 
-    def _combine(self, entries: list[Entry]) -> Estimate:
+    def _combine(self, entries: list[Entry], reach: float = 1.0) -> Estimate:
         rows = np.concatenate([np.empty(0), *(entry.values for entry in entries)])
-        return combine(self.task, rows.reshape(-1, self._width))
+        return combine(self.task, rows.reshape(-1, self._width), reach=reach)
 
 
 class Standby(Gossip):

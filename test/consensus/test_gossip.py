@@ -65,7 +65,8 @@ def test_any_graph_reaches_the_central_answer_on_noisy_data(parents, loss, posit
     np.testing.assert_allclose(estimates[-1].intervals, central.intervals, rtol=1e-5)
 
 
-def test_a_run_reports_its_history_owners_and_lone_answers():
+def test_a_run_reports_its_history_owners_and_lone_answers(monkeypatch):
+    monkeypatch.delattr("ioc_agents.protocols.base.estimate")  # no agent fits a second time
     pieces, central = noisy()
     run = run_network(TASK, pieces, make_graph("star", 7))
     assert run.owners == [0, 1, 2, 3, 4, 5]
