@@ -91,6 +91,21 @@ def test_agents_learn_goals_as_the_central_estimator_does(reference):
     np.testing.assert_allclose(first.goals, central.goals, atol=1e-6)
 
 
+def test_an_uncertain_model_is_shared_like_the_weights_through_loss_and_a_restart():
+    task, pieces = TASK.with_entries(model_uncertainty=None), segments(4, 1e-3)
+    central, network = estimate(task, pieces), Network(task, pieces, RING, loss=0.3)
+    for _ in range(20):
+        network.step()
+    network.agents[1] = Agent(task, RING, 1, "gossip")
+    network.agents[1].protocol.add(1, pieces[1:2], live=False)
+    estimates = finish(network)
+    assert len(central.point) > len(WEIGHTS)
+    assert all(np.array_equal(each.point, estimates[0].point) for each in estimates)
+    assert {each.status for each in estimates} == {central.status}
+    assert worst_error(estimates, central.weights) < 1e-6
+    np.testing.assert_allclose(estimates[0].intervals, central.intervals, rtol=1e-3)
+
+
 def test_agents_settle_on_data_that_no_cost_explains():
     sway = 0.3 * np.sin(np.outer(motions(1)[0].time, [7, 11]))
     made = [replace(m, position=m.position + sway) for m in motions(3, 1e-3, positions_only=True)]
