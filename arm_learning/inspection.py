@@ -1,18 +1,20 @@
 """What a recording holds and what is wrong with it, as data and as text."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from arm_core.errors import InputError
+from arm_core.model.columns import Columns
 from arm_core.model.motion import CHANNELS, Motion
 from arm_core.model.task import Task
-from arm_core.recordings.cleaning.units import TWO_TURNS
-from arm_core.recordings.notes import Notes
-from arm_core.recordings.opening import choose_topic, joint_topics
-from arm_core.recordings.source import Source
-from arm_core.recordings.topic_reading import TopicReading
+from arm_core.recordings.cleaning import Cleaning
+from arm_core.recordings.consistency import TWO_TURNS
+from arm_core.recordings.recording import TopicReading, choose_topic, cleaning_for, joint_topics
+from arm_core.recordings.source import TRACKING, Notes, Source
+from ioc_agents.people import find_demonstrations
 
 FORMAT = 1
 MOST_LISTED = 30
@@ -29,8 +31,11 @@ def inspect(source: Source, notes: Notes, task: Task | None, topic: str | None) 
         for name, found in sorted(source.topics.items())
     }
     problems, chosen = [], None
+    from_people = bool(task and task.from_people)
+    cleaning = cleaning_for(task, "none" if from_people else "torque") if task else None
+    joints, recorded = (task.arm.joints, cleaning.columns.names) if task and cleaning else ((), ())
     try:
-        chosen = choose_topic(source, task.arm.joints if task else (), topic, notes)
+        chosen = choose_topic(source, joints, recorded, topic, notes)
     except InputError as error:
         if topic:
             raise
@@ -38,15 +43,16 @@ def inspect(source: Source, notes: Notes, task: Task | None, topic: str | None) 
     for name in [chosen] if topic and chosen else joint_topics(source):
         counts = source.joint_counts(name)
         topics[name]["joints"] = list(counts)
-        reading = TopicReading(source, name, _main_joints(counts), Notes())
-        if task and set(task.arm.joints) <= set(counts):
-            reading.joints, reading.arm = task.arm.joints, task.arm
-            reading.reference = task.references[0] if len(task.references) == 1 else None
+        needed = joints if source.topics[name].type == TRACKING else recorded
+        if cleaning and set(needed) <= set(counts):
+            reading = TopicReading(source, name, replace(cleaning, notes=Notes()))
+        else:
+            reading = TopicReading(source, name, Cleaning(Columns(_main_joints(counts)), Notes()))
         try:
-            topics[name] |= _describe(reading)
+            topics[name] |= _describe(reading, from_people)
         except InputError as error:
             problems.append(f"{name}: {error}")
-        topics[name]["notes"] = list(reading.notes)
+        topics[name]["notes"] = list(reading.cleaning.notes)
     return {
         "format": FORMAT,
         "duration": source.duration,
@@ -75,23 +81,28 @@ def inspection_text(findings: dict[str, Any]) -> str:
     return "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)
 
 
-def _main_joints(counts: dict[str, int]) -> list[str]:
+def _main_joints(counts: dict[str, int]) -> tuple[str, ...]:
     """All but those of a much slower publisher, such as a gripper's."""
-    return [joint for joint, count in counts.items() if 2 * count >= max(counts.values())]
+    return tuple(joint for joint, count in counts.items() if 2 * count >= max(counts.values()))
 
 
-def _describe(reading: TopicReading) -> dict[str, Any]:
-    if not reading.joints:
+def _describe(reading: TopicReading, from_people: bool) -> dict[str, Any]:
+    arm, joints = reading.cleaning.arm, reading.cleaning.columns.names
+    if not joints:
         raise InputError("its messages have no joint positions; record a topic that has")
-    stretches, motions = reading.stretches, reading.motions()
+    if arm and from_people:
+        stretches = reading.as_logged()
+        motions = find_demonstrations(arm, stretches)
+    else:
+        stretches, motions = reading.stretches, reading.motions()
     longest = max(stretches, key=lambda motion: len(motion.time))
-    if reading.arm is None and reading.ticks is None:
-        _note_without_a_model(longest, reading)
+    if arm is None and reading.ticks is None:
+        _note_without_a_model(longest, joints, reading.cleaning.notes)
     return {
         "rate": 1 / longest.step,
         "start": min(float(stretch.time[0]) for stretch in stretches),
         "end": max(float(stretch.time[-1]) for stretch in stretches),
-        "motion_joints": list(reading.joints),
+        "motion_joints": list(joints),
         "channels": [name for name in CHANNELS if getattr(longest, name) is not None],
         "gaps": [
             {"start": float(before.time[-1]), "end": float(after.time[0])}
@@ -112,15 +123,12 @@ def _describe(reading: TopicReading) -> dict[str, Any]:
     }
 
 
-def _note_without_a_model(motion: Motion, reading: TopicReading) -> None:
+def _note_without_a_model(motion: Motion, joints: tuple[str, ...], notes: Notes) -> None:
     size = np.abs(motion.position[:: len(motion.time) // 20_000 + 1]).max(axis=0)
     if size.max() > TWO_TURNS:
-        joint = reading.joints[size.argmax()]
-        reading.notes.add(f"joint '{joint}' reaches {size.max():.4g}: a wheel, or degrees?")
+        notes.add(f"joint '{joints[size.argmax()]}' reaches {size.max():.4g}: a wheel, or degrees?")
     if motion.effort is not None:
-        zero = not motion.effort[:-1].any()
-        checks = "give --task to check the effort against the dynamics"
-        reading.notes.add("the effort is zero throughout" if zero else checks)
+        notes.add("give --task, with a cost, to check the effort against the dynamics")
 
 
 def _topic_lines(topic: dict[str, Any]) -> list[str]:

@@ -8,8 +8,8 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from arm_core.model.integrators import advance
 from arm_core.model.motion import Motion
+from arm_core.optimal.steps import advance
 from arm_core.task_file import make_task
 
 JOINT_STATE = "sensor_msgs/msg/JointState"

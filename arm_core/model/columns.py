@@ -113,7 +113,7 @@ def parse_columns(entry: Any, arm: Arm) -> Columns:
             with within("time"):
                 places["time"] = (_place(entries["time"]),)
         for channel in CHANNELS:
-            if channel != "position" and str(entries.get(channel)).lower() == "none":
+            if channel != "position" and str(entries.get(channel, "")).lower() == "none":
                 places[channel] = ()
             elif channel in entries:
                 with within(channel):

@@ -19,7 +19,7 @@ from rclpy.topic_endpoint_info import TopicEndpointInfo
 from arm_core import topics
 from arm_core.errors import ArmLearningError, InputError
 from arm_core.recorder.parameters import PARAMETERS
-from arm_core.recorder.writer import RECEIVED_TRAJECTORY, Arrival, Recorder, TopicDescription
+from arm_core.recorder.writer import Arrival, Recorder, TopicDescription
 from arm_core.recordings.source import JOINT_STATE, TRACKING
 from arm_core.ros.node import Stoppable, declare, run, waiting_messages
 from arm_core.ros.qos import LOSSLESS
@@ -36,7 +36,7 @@ SEPARATOR = "=" * 80
 KNOWN_TYPES = {
     topics.JOINT_STATES: JOINT_STATE,
     topics.COMMANDS: "std_msgs/msg/Float64MultiArray",
-    RECEIVED_TRAJECTORY: "trajectory_msgs/msg/JointTrajectory",
+    topics.RECEIVED_TRAJECTORY: "trajectory_msgs/msg/JointTrajectory",
     topics.ROBOT_DESCRIPTION: "std_msgs/msg/String",
     topics.DIAGNOSTICS: "diagnostic_msgs/msg/DiagnosticArray",
     topics.TRACKING: TRACKING,

@@ -15,13 +15,12 @@ from mcap.writer import MCAP0_MAGIC, Writer
 from arm_core.errors import InputError
 from arm_core.files import write_files, yaml_text
 from arm_core.recordings.source import LOSSES_KEY
-from arm_core.topics import JOINT_TRAJECTORY
+from arm_core.topics import RECEIVED_TRAJECTORY
 
 # The last version that has QoS as numbers in a string, which Humble reads and later releases too.
 METADATA_VERSION = 8
 # The end of a file without a summary: no checksum, and no offsets.
 _ENDING = struct.pack("<BQ4xBQ20x", Opcode.DATA_END, 4, Opcode.FOOTER, 20) + MCAP0_MAGIC
-RECEIVED_TRAJECTORY = f"{JOINT_TRAJECTORY}/received"
 # With the node's polling, a message is in the file well within a second of its arrival.
 FLUSH_INTERVAL = 0.3
 # What a live node would obey: commands by their type or their name, and our nodes' own signals.

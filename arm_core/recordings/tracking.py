@@ -10,9 +10,9 @@ from arm_core.arrays import Array
 from arm_core.errors import InputError
 from arm_core.model.motion import Motion
 from arm_core.model.references import Reference, Samples, Waypoints
-from arm_core.recordings.cleaning.spacing import evenly_spaced
-from arm_core.recordings.joint_log import JointLog, slices
-from arm_core.recordings.notes import Notes
+from arm_core.recordings.clock import evenly_spaced
+from arm_core.recordings.source import JointLog, Notes, slices
+from arm_core.tracking_message import VECTORS
 
 # A demonstration that runs on is handed over in pieces, so that an agent's memory is bounded.
 MAX_DEMONSTRATION_TICKS = 30_000
@@ -59,7 +59,7 @@ class Ticks:
 
 
 FIELDS = tuple(field.name for field in fields(Ticks))
-_SCALARS, VECTORS = FIELDS[:2], FIELDS[2:]
+_SCALARS = FIELDS[:2]
 
 
 class LoggedReference(Reference):

@@ -26,19 +26,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Print the findings. A recording that can be opened gives status 0, whatever its faults."""
-    from arm_core.recordings.notes import Notes
-    from arm_core.recordings.opening import open_recording
+    from arm_core.model.arm import Arm
+    from arm_core.recordings.recording import cleaning_for, open_recording
+    from arm_core.recordings.source import Notes
     from arm_learning.inspection import inspect, inspection_text
     from arm_learning.recorded_tasks import task_for_recordings, write_starter_task
 
     if arguments.robot and not arguments.write_task:
         raise InputError("--robot is for the starter task; add --write-task FILE")
-    task = task_for_recordings(arguments.task, arguments.recording) if arguments.task else None
-    notes = Notes()
-    with open_recording(arguments.recording, notes, task.arm.joints if task else ()) as source:
+    path, notes = arguments.recording, Notes()
+    task = task_for_recordings(arguments.task, path, arguments.topic) if arguments.task else None
+    arm = Arm.load(arguments.robot) if arguments.robot else None
+    columns = cleaning_for(known, "none").columns if (known := task or arm) else None
+    with open_recording(path, notes, columns) as source:
         findings = inspect(source, notes, task, arguments.topic)
         print(json.dumps(findings, indent=2) if arguments.json else inspection_text(findings))
         if arguments.write_task:
-            files = write_starter_task(arguments.write_task, source, findings, arguments.robot)
+            files = write_starter_task(arguments.write_task, source, findings, arguments.robot, arm)
             print(f"Wrote {' and '.join(map(str, files))}", file=sys.stderr)
     return 0

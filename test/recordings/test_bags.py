@@ -29,15 +29,13 @@ from sample_recordings import (
 
 from arm_core import progress
 from arm_core.errors import InputError
-from arm_core.recordings import joint_log
-from arm_core.recordings.bags import layout, mcap_file
-from arm_core.recordings.bags.messages import read_streams
-from arm_core.recordings.bags.storage import Block
-from arm_core.recordings.notes import Notes
-from arm_core.recordings.opening import open_recording
-from arm_core.recordings.recording import read_motions, read_recordings
+from arm_core.recordings import mcap_file, messages
+from arm_core.recordings import source as sources
+from arm_core.recordings.messages import Block, read_streams
+from arm_core.recordings.recording import open_recording, read_motions, read_recordings
+from arm_core.recordings.source import Notes
 from arm_learning.cli.main import main
-from benchmarks import loading
+from testbed import long_bags
 
 FORMS = [
     ("mcap", None),
@@ -191,7 +189,7 @@ def test_decoding_agrees_with_another_serialiser(names, filled, form):
     (stream,) = read_streams([(Block.of(serialised, range(4)), ros1)], JOINT_STATE, 4, (), Notes())
     assert stream.joints == tuple(names)
     assert stream.values["stamp"].tolist() == [0.25, 1.25, 2.25, 3.25]
-    for index, channel in enumerate(joint_log.CHANNELS):
+    for index, channel in enumerate(sources.CHANNELS):
         present = (True, *filled)[index]
         assert np.array_equal(stream.values.get(channel), values[:, index] if present else None)
 
@@ -199,10 +197,10 @@ def test_decoding_agrees_with_another_serialiser(names, filled, form):
 def test_images_are_never_decoded_or_even_unpacked(tmp_path, task, motion, monkeypatch):
     path = write_mcap(tmp_path / "a.mcap", motion, images=10)
     unpacked, parsed = [], []
-    decompress, parse = mcap_file.decompress, layout._Parser.parse
+    decompress, parse = mcap_file.decompress, messages._Parser.parse
     monkeypatch.setattr(mcap_file, "decompress", lambda *a: unpacked.append(a[2]) or decompress(*a))
     monkeypatch.setattr(
-        layout._Parser, "parse", lambda s, d: parsed.append(s.message) or parse(s, d)
+        messages._Parser, "parse", lambda s, d: parsed.append(s.message) or parse(s, d)
     )
     assert_same(*read_motions(path, task), motion, 1e-12)
     assert not any(b"image" in message for message in parsed)
@@ -210,13 +208,13 @@ def test_images_are_never_decoded_or_even_unpacked(tmp_path, task, motion, monke
 
 
 def test_loading_needs_less_than_three_times_the_arrays(tmp_path):
-    task = loading.panda_task()
-    loading.write_bag(tmp_path / "bag", task.arm, seconds=100)
+    task = long_bags.panda_task()
+    long_bags.write_bag(tmp_path / "bag", task.arm, seconds=100)
     tracemalloc.start()
     motions = read_motions(tmp_path / "bag", task)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 3 * loading.array_bytes(motions)
+    assert peak < 3 * long_bags.array_bytes(motions)
 
 
 def test_a_terminal_gets_a_progress_bar(read, motion, monkeypatch, capsys):
@@ -229,7 +227,7 @@ def test_a_terminal_gets_a_progress_bar(read, motion, monkeypatch, capsys):
 
 
 def test_a_recording_over_the_limit_is_refused(read, motion, monkeypatch):
-    monkeypatch.setattr(joint_log, "MAX_JOINT_SAMPLES", 100)
+    monkeypatch.setattr(sources, "MAX_JOINT_SAMPLES", 100)
     for content in (motion, joint_states(motion)):
         with pytest.raises(InputError, match="over the limit of 100 samples times joints"):
             read(content)

@@ -1,6 +1,7 @@
 """Joints, publishers, units, wrapping and effort."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,10 +10,13 @@ from hypothesis import strategies as st
 from sample_recordings import (
     GOAL,
     assert_same,
+    csv_text,
+    joined,
     joint_state,
     joint_states,
     make_sample_task,
     noisy,
+    rest,
     rows_of,
     settle,
 )
@@ -20,7 +24,7 @@ from sample_recordings import (
 from arm_core.errors import InputError
 from arm_core.model import batch
 from arm_core.model.motion import Motion
-from arm_core.task_file import make_task
+from arm_core.recordings.recording import read_stretches
 
 UR5_GOAL = [0.3, -1.2, 1.0, -0.5, 0.4, 0.2]
 
@@ -151,14 +155,57 @@ def test_degrees_in_one_channel_only_are_converted(read, motion, channel):
     assert "degrees" in notes
 
 
-def test_a_few_degrees_are_told_by_the_torque(read):
-    task = make_sample_task(reference={"goal": "unknown"})
-    small = settle(task.arm, (0.05, -0.04), goal=(0, 0))
-    degrees = replace(
-        small, position=np.degrees(small.position), velocity=np.degrees(small.velocity)
+def in_degrees(motion):
+    return replace(
+        motion, position=np.degrees(motion.position), velocity=np.degrees(motion.velocity)
     )
-    (found,), _ = read(degrees, task)
+
+
+def test_degrees_are_told_by_the_torque_where_the_goal_is_unknown(read, motion):
+    (found,), _ = read(in_degrees(motion), make_sample_task(reference={"goal": "unknown"}))
+    assert_same(found, motion, 1e-12)
+
+
+def test_a_few_degrees_are_refused_until_they_are_declared(read, task):
+    small = settle(task.arm, (0.05, -0.04), goal=(0, 0))
+    with pytest.raises(InputError, match="off the torque"):
+        read(in_degrees(small))
+    (found,), notes = read(
+        in_degrees(small), make_sample_task(columns={"units": {"position": "deg"}})
+    )
     assert_same(found, small, 1e-12)
+    assert not notes
+
+
+def test_one_wound_joint_past_its_limit_is_not_converted(read, ur5):
+    position = ur5[1].position + 14 * np.eye(6)[5]
+    with pytest.raises(InputError, match="'wrist_3_joint' reaches"):
+        read(Motion(ur5[1].time, position), make_sample_task("ur5", reference={"goal": "unknown"}))
+
+
+@pytest.mark.parametrize(
+    ("rows", "size"),
+    [*product([[0, 40, 41, 97, 150, 222, 300], np.r_[100:107]], [3, 500]), (np.r_[:7], 500)],
+)
+def test_seven_corrupt_rows_are_left_out_and_are_no_degrees(read, motion, rows, size):
+    position = motion.position.copy()
+    position[rows] += size * np.random.default_rng(0).uniform(0.3, 1, (7, 2)) * [1, -1]
+    motions, notes = read(
+        Motion(motion.time, position), make_sample_task(reference={"goal": "unknown"})
+    )
+    assert sum(len(found.time) for found in motions) >= 290
+    for found in motions:
+        truth = motion.position[np.round(found.time / 0.01).astype(int)]
+        np.testing.assert_allclose(found.position, truth, atol=1e-4)
+    assert "stray" in notes and "degrees" not in notes
+
+
+@pytest.mark.parametrize("channel", ["velocity", "effort"])
+def test_a_corrupt_value_in_another_channel_is_bridged(read, motion, channel):
+    values = getattr(motion, channel).copy()
+    values[120, 1] = 3e4
+    (found,), _ = read(replace(motion, **{channel: values}))
+    assert_same(found, motion, 1e-5)
 
 
 def test_degrees_that_nothing_confirms_are_refused(read, motion):
@@ -198,24 +245,51 @@ def test_an_error_past_pi_is_not_wrapped(read, task, heading):
 @pytest.mark.parametrize("robot", ["two_link", "ur5"])
 @pytest.mark.parametrize("velocity", [1e-3, None])
 @pytest.mark.parametrize(
-    ("change", "cause"),
+    "change",
     [
-        (lambda u, g: u / np.linspace(8, 13, u.shape[1]), "motor current"),
-        (lambda u, g: u * 1000, "another unit"),
-        (lambda u, g: -u, "times -"),
-        (lambda u, g: u - g, "against gravity"),
-        (lambda u, g: 40 * np.sin(np.arange(len(u)) / 12)[:, None] + 0 * u, "no relation"),
+        lambda u: u / np.linspace(8, 13, u.shape[1]),
+        lambda u: u * 1000,
+        lambda u: -u,
+        lambda u: 40 * np.sin(np.arange(len(u)) / 12)[:, None] + 0 * u,
     ],
+    ids=["current", "another unit", "sign", "unrelated"],
 )
-def test_effort_that_is_no_joint_torque_is_dropped(
-    read, task, motion, ur5, robot, velocity, change, cause
-):
+def test_effort_far_off_the_dynamics_is_refused(read, task, motion, ur5, robot, velocity, change):
     task, motion = ur5 if robot == "ur5" else (task, motion)
+    measured = noisy(replace(motion, effort=change(motion.effort)), 1e-4, velocity, 1e-3)
+    with pytest.raises(InputError, match=r"motor current, use --no-effort.*masses"):
+        read(measured, task)
+
+
+@pytest.mark.parametrize("velocity", [1e-3, None])
+def test_effort_without_gravity_is_not_used(read, ur5, velocity):
+    task, motion = ur5
     gravity = batch.torques(task.arm, motion.position, 0 * motion.position, 0 * motion.position)
-    measured = noisy(replace(motion, effort=change(motion.effort, gravity)), 1e-4, velocity, 1e-3)
+    measured = noisy(replace(motion, effort=motion.effort - gravity), 1e-4, velocity, 1e-3)
     (found,), notes = read(measured, task)
     assert_same(found, replace(measured, effort=None))
-    assert cause in notes
+    assert "against gravity" in notes
+
+
+@pytest.mark.parametrize("factor", [0.25, 4])
+def test_true_torques_of_other_masses_are_never_dropped(read, motion, factor):
+    heavier = replace(motion, effort=factor * motion.effort)
+    with pytest.raises(InputError, match=f"about {factor} times it"):
+        read(heavier)
+    (torque,), _ = read(heavier, make_sample_task(columns={"units": {"effort": "Nm"}}))
+    (current,), _ = read(heavier, make_sample_task(columns={"units": {"effort": "A"}}))
+    assert_same(torque, heavier)
+    assert current.effort is None
+
+
+@pytest.mark.parametrize(("title", "scale"), [("effort", 1), ("effort [mA]", 1e-3)])
+def test_stretches_keep_their_rests_and_their_currents(tmp_path, task, motion, title, scale):
+    whole = joined(rest(task.arm, motion.position[0], 0.01, 2), motion)
+    whole = replace(whole, effort=whole.effort / 9)
+    (tmp_path / "a.csv").write_text(csv_text(whole).replace("effort", title))
+    found = read_stretches(tmp_path / "a.csv", task)
+    assert_same(*found.motions, replace(whole, effort=scale * whole.effort))
+    assert found.currents == (scale != 1)
 
 
 @given(
@@ -236,14 +310,6 @@ def test_good_data_passes_bit_for_bit(read, task, step, integrator, noise, has_v
 def test_effort_that_a_wrong_mass_would_explain_stays_for_the_fit_to_judge(read, motion):
     (found,), notes = read(replace(motion, effort=1.3 * motion.effort))
     assert np.array_equal(found.effort, 1.3 * motion.effort)
-    assert "check the masses" in notes
-
-
-def test_a_grossly_wrong_link_is_not_taken_for_a_motor_current(read, task, motion):
-    light, _, rest = task.arm.urdf.rpartition('<mass value="1"')
-    heavy = make_task(task.describe(), urdf=f'{light}<mass value="10"{rest}')
-    (found,), notes = read(motion, heavy)
-    assert found.effort is not None
     assert "check the masses" in notes
 
 

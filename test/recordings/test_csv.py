@@ -9,15 +9,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sample_recordings import EPOCH, assert_same, csv_text, rows_of
+from sample_recordings import EPOCH, assert_same, csv_text, joint_states, make_sample_task, rows_of
 
 from arm_core.errors import InputError
-from arm_core.files import refuse_to_overwrite_recording
-from arm_core.model.motion import Motion
+from arm_core.model.columns import Columns
+from arm_core.model.motion import CHANNELS, Motion
 from arm_core.recordings.motion_csv import write_motion
-from arm_core.recordings.notes import Notes
-from arm_core.recordings.opening import open_recording
-from arm_core.recordings.recording import read_recordings
+from arm_core.recordings.recording import open_recording, read_recordings
+from arm_core.recordings.source import Notes
 from arm_core.task_file import load_task
 
 
@@ -130,6 +129,157 @@ def test_a_plotjuggler_export(read, motion, stamped):
     assert_same(found, motion, 1e-9)
 
 
+def saved_by(tool, motion):
+    """The text and the encoding with which another program would save the motion."""
+    first, *rows = csv_text(motion).splitlines()
+    values = [row.partition(",")[2] for row in rows]
+    stamps = [EPOCH * 10**9 + round(time * 1e9) for time in motion.time]
+
+    def table(header, start):
+        return "\n".join(
+            [
+                header,
+                *(
+                    f"{start(t, ns)},{row}"
+                    for t, ns, row in zip(motion.time, stamps, values, strict=True)
+                ),
+                "",
+            ]
+        )
+
+    def date(pattern, time):
+        return (datetime(2026, 3, 4, 23, 59, 58) + timedelta(seconds=time)).strftime(pattern)
+
+    fields = [f"field.{name}{k}" for name in ("name", *CHANNELS) for k in (0, 1)]
+    rostopic = ",".join(
+        ["%time,field.header.seq,field.header.stamp,field.header.frame_id", *fields]
+    )
+    rtde = [f"{name}_{k}" for name in ("actual_q", "actual_qd", "target_moment") for k in (0, 1)]
+    return {
+        "Excel": (csv_text(motion).replace("effort", "effort (N·m)"), "cp1252"),
+        "Excel, Unicode": (csv_text(motion).replace(",", "\t"), "utf-16"),
+        "MATLAB": (table(first, lambda t, _: f"{t:g} sec"), "ascii"),
+        "MATLAB, dates": (table(first, lambda t, _: date("%d-%b-%Y %H:%M:%S.%f", t)), "ascii"),
+        "pandas": (table(first, lambda t, _: f"0 days 00:00:{t:09.6f}"), "ascii"),
+        "pandas, index": (table(first[4:], lambda t, _: date("%F %T.%f+01:00", t)), "ascii"),
+        "two clocks": (
+            table(f"timestamp,{first}", lambda t, _: f"{date('%F %T', t)},{t}"),
+            "ascii",
+        ),
+        "ros2 topic echo": (
+            table("", lambda _, ns: f"{ns // 10**9},{ns % 10**9},,shoulder,elbow"),
+            "ascii",
+        ),
+        "rostopic echo": (
+            table(rostopic, lambda _, ns: f"{ns + 300},0,{ns},,shoulder,elbow"),
+            "ascii",
+        ),
+        "RTDE": (table(",".join(["timestamp", *rtde]), lambda t, _: t).replace(",", " "), "ascii"),
+    }[tool]
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        "Excel",
+        "Excel, Unicode",
+        "MATLAB",
+        "MATLAB, dates",
+        "pandas",
+        "pandas, index",
+        "two clocks",
+        "ros2 topic echo",
+        "rostopic echo",
+        "RTDE",
+    ],
+)
+def test_files_of_other_tools_give_the_clean_motion(tmp_path, task, motion, tool):
+    text, encoding = saved_by(tool, motion)
+    (tmp_path / "a.csv").write_text(text, encoding=encoding)
+    assert_same(*read_recordings(tmp_path / "a.csv", task).motions, motion, 1e-12)
+
+
+def test_an_echo_may_have_other_publishers_other_orders_and_empty_arrays(read, motion):
+    text = ""
+    for k, (q, u) in enumerate(zip(motion.position.tolist(), motion.effort.tolist(), strict=True)):
+        order = slice(None, None, 1 if k % 3 else -1)
+        cells = [*["shoulder", "elbow"][order], *q[order], "", *u[order]]
+        stamp = f"{k // 100},{k % 100 * 10**7},base"
+        text += f"{stamp},{','.join(map(str, cells))}\n{stamp},finger,0.01,,\n"
+    (found,), notes = read(text)
+    assert_same(found, replace(motion, velocity=None), 1e-12)
+    assert not notes
+
+
+def test_one_unknown_unit_is_refused_and_does_not_void_the_row(read, motion):
+    text = csv_text(Motion(1000 * motion.time, np.degrees(motion.position)))
+    (found,), _ = read(header(text, lambda first: first + "\nmsec,deg,deg"))
+    assert_same(found, Motion(motion.time, motion.position), 1e-12)
+    for units, unknown in (("ticks,deg,deg", "ticks"), ("ms,Grad,Grad", "Grad")):
+        with pytest.raises(InputError, match=f"unknown unit '{unknown}'"):
+            read(header(text, lambda first, units=units: f"{first}\n{units}"))
+    with pytest.raises(InputError, match="advances by 10 a row"):
+        read(text)
+
+
+BY_NUMBER = {"position": [2, 3], "velocity": [4, 5], "effort": [6, 7]}
+MAPPED = {
+    "no header": (lambda text: text.partition("\n")[2], {"time": 1, **BY_NUMBER}),
+    "no header, decimal commas": (
+        lambda text: text.partition("\n")[2].replace(",", ";").replace(".", ","),
+        {"time": 1, **BY_NUMBER},
+    ),
+    "no time": (lambda text: lines(text, lambda line: line.partition(",")[2]), {"rate": 100}),
+    "a prefix": (
+        lambda text: re.sub("(shoulder|elbow)", r"left_\1", text),
+        {"joints": "left_{joint}"},
+    ),
+    "other joints": (
+        lambda text: text.replace("elbow/", "- arm_2_joint_"),
+        {"joints": {"elbow": "arm_2_joint"}},
+    ),
+    "other titles": (
+        lambda text: header(text, lambda _: "Zeit (s),a1,a2,w shoulder,w elbow,M1,M2"),
+        {"time": "zeit", "position": ["a1", "a2"], "velocity": "w {joint}", "effort": [6, "M2"]},
+    ),
+}
+
+
+@pytest.mark.parametrize("form", MAPPED)
+def test_the_task_s_columns_read_any_table(read, motion, form):
+    change, columns = MAPPED[form]
+    (found,), notes = read(change(csv_text(motion)), make_sample_task(columns=columns))
+    assert_same(found, motion, 1e-12)
+    assert not notes
+    with pytest.raises(InputError, match="`columns: "):
+        read(change(csv_text(motion)))
+
+
+def test_the_task_s_columns_name_a_bag_s_joints_too(read, motion):
+    columns = {"joints": ["b", "a"], "units": {"position": "mrad"}, "velocity": "none"}
+    states = joint_states(replace(motion, position=1000 * motion.position), ["b", "a"])
+    (found,), _ = read(states, make_sample_task(columns=columns))
+    assert_same(found, replace(motion, velocity=None), 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"position": [1]}, "position: expected a list with an entry for each"),
+        ({"position": [0, 1]}, "counted from 1"),
+        ({"time": 1, "position": [1, 2]}, "column 1 is given twice"),
+        ({"time": 1, "rate": 10}, "not both"),
+        ({"joints": {"elbw": "a"}}, "Did you mean 'elbow'"),
+        ({"units": {"time": "deg"}}, "unknown unit 'deg' of time"),
+        ({"position": ["shoulder/position", "q2"]}, "line 1 has no column 'q2'"),
+        ({"time": 1, "position": [2, 30]}, "no line has numbers in 30 columns"),
+    ],
+)
+def test_a_bad_mapping_is_refused(read, motion, columns, message):
+    with pytest.raises(InputError, match=message):
+        read(motion, make_sample_task(columns=columns))
+
+
 def test_a_last_line_that_is_cut_short_is_left_out(read, motion):
     (found,), notes = read(csv_text(motion)[:-60])
     assert_same(found, rows_of(motion, slice(-1)))
@@ -176,7 +326,7 @@ def test_what_is_written_reads_back_and_stays_text_in_a_spreadsheet(new_path, jo
     write_motion(path := new_path(".csv"), Motion(0.1 * np.arange(3), q, v, u), joints)
     titles = next(csv.reader(path.read_text().splitlines()))
     assert not any(title.startswith(tuple("=+-@")) for title in titles)
-    with open_recording(path, Notes(), joints) as source:
+    with open_recording(path, Notes(), Columns(tuple(joints))) as source:
         (log,) = source.joint_logs("csv")
     assert log.joints == tuple(joints)
     np.testing.assert_array_equal([log.position, log.velocity, log.effort], [q, v, u])
@@ -188,12 +338,6 @@ def test_no_recording_is_overwritten(tmp_path, motion):
     with pytest.raises(InputError, match=r"run.csv: it exists, .* choose another name"):
         write_motion(tmp_path / "run.csv", rows_of(motion, slice(5)), ["a", "b"])
     assert (tmp_path / "run.csv").read_bytes() == before
-
-    (tmp_path / "result.json").write_text("{}")
-    refuse_to_overwrite_recording(tmp_path, tmp_path / "result.json", tmp_path / "new.csv")
-    (tmp_path / "bag_0.mcap").touch()
-    with pytest.raises(InputError, match="no command overwrites a recording"):
-        refuse_to_overwrite_recording(tmp_path)
 
 
 def test_published_demonstrations_pass_bit_for_bit(public_data):

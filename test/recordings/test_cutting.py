@@ -18,8 +18,7 @@ from sample_recordings import (
 
 from arm_core.errors import InputError
 from arm_core.model.motion import Motion
-from arm_core.recordings.ranges import parse_range
-from arm_core.recordings.recording import read_motions
+from arm_core.recordings.recording import parse_range, read_motions
 
 STARTS = [(-0.3, 0.6), (1.8, 0.3), (0.2, -1.4)]
 

@@ -1,25 +1,31 @@
 """The `inspect` command, and `learn` on recordings with faults."""
 
 import json
+import os
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from sample_recordings import (
+    GOAL,
     csv_text,
     joint_states,
     make_sample_task,
     rows_of,
+    tracking_messages,
     typestore,
     write_bag,
 )
 
 from arm_core.errors import InputError
+from arm_core.inputs import parse_yaml
 from arm_core.model.motion import Motion
 from arm_core.optimal.planner import plan
 from arm_core.recordings.recording import read_motions
 from arm_core.task_file import load_task, task_text
 from arm_learning.cli.main import main
+from arm_learning.recorded_tasks import task_for_recordings
 
 
 def text_message(topic, text):
@@ -81,6 +87,61 @@ def test_the_starter_task_takes_the_robot_from_the_bag(inspect, tmp_path, task, 
     assert "exists" in inspect(bag, "--write-task", tmp_path / "new" / "task.yaml", status=2)
 
 
+def test_the_starter_task_names_a_cost_only_for_our_controller(inspect, tmp_path, motion, bag):
+    inspect(bag, "--write-task", tmp_path / "shown.yaml", "--robot", "two_link")
+    assert set(parse_yaml((tmp_path / "shown.yaml").read_text())) == {"robot", "joints"}
+    goals = np.tile(GOAL, (301, 1))
+    ticks = tracking_messages(motion, (goals, 0 * goals, 0 * goals), [1] * 301)
+    ours = write_bag(tmp_path / "ours", [("/tracking", tick.time, tick) for tick in ticks])
+    inspect(ours, "--write-task", tmp_path / "ours.yaml", "--robot", "two_link")
+    assert len(load_task(tmp_path / "ours.yaml").cost.names) == 6
+
+
+def test_joints_that_do_not_affect_each_other_share_their_torque_weight(
+    inspect, tmp_path, task, motion
+):
+    side_by_side = re.sub(
+        r'(name="elbow".*?<parent link=")\w+', r"\1base", task.arm.urdf, count=1, flags=re.S
+    )
+    (tmp_path / "two.urdf").write_text(side_by_side)
+    ticks = tracking_messages(motion, [0 * motion.position] * 3, [1] * 301)
+    ours = write_bag(tmp_path / "ours", [("/tracking", tick.time, tick) for tick in ticks])
+    inspect(ours, "--write-task", tmp_path / "task.yaml", "--robot", tmp_path / "two.urdf")
+    assert len(load_task(tmp_path / "task.yaml").cost.names) == 5
+
+
+def test_a_bag_s_description_is_data(inspect, tmp_path, task, motion):
+    program = f"""xmlns:xacro="x" version="1.0" note="${{open('{tmp_path}/ran', 'w')}}" """
+    urdf = task.arm.urdf.replace("<robot ", f"<robot {program}")
+    bag = write_bag(
+        tmp_path / "bag", [text_message("/robot_description", urdf), *joint_states(motion)]
+    )
+    inspect(bag, "--write-task", tmp_path / "task.xacro")
+    assert (tmp_path / "task.urdf").read_text() == urdf
+    assert load_task(tmp_path / "task.xacro").arm.dof == 2
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_task_can_take_its_robot_from_the_bag(inspect, tmp_path, task, motion, bag):
+    (path := tmp_path / "task.yaml").write_text("robot: robot_description")
+    robots = [
+        text_message(f"/{side}/robot_description", task.arm.urdf.replace("elbow", side))
+        for side in ("left", "right")
+    ]
+    one = write_bag(tmp_path / "one", robots[:1])
+    both = write_bag(tmp_path / "both", robots)
+    assert task_for_recordings(path, [bag, one]).arm.joints == ("shoulder", "left")
+    assert task_for_recordings(path, both, "right/joint_states").arm.joints[1] == "right"
+    assert "several robots" in inspect(both, "--task", path, status=2)
+    assert "no recording holds" in inspect(bag, "--task", path, status=2)
+
+
+def test_what_is_no_file_is_refused_at_once(inspect, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert "a pipe" in inspect(tmp_path / "pipe", status=2)
+    assert "too long" in inspect(tmp_path / ("x" * 5000), status=2)
+
+
 def test_the_starter_task_takes_a_robot_that_is_given(inspect, tmp_path, bag):
     inspect(bag, "--write-task", tmp_path / "task.yaml", "--robot", "two_link")
     assert load_task(tmp_path / "task.yaml").arm.joints == ("shoulder", "elbow")
@@ -100,7 +161,7 @@ def test_a_recording_with_many_faults_gives_the_true_weights(tmp_path):
             best.time + 10 * index,
             wrapped,
             np.degrees(best.velocity)[:, ::-1],
-            best.effort[:, ::-1] / 9,
+            0 * best.effort,
         )
         stamps = faulty.time + 100 + rng.uniform(-0.005, 0.005, len(best.time))
         entries += joint_states(faulty, ["elbow", "shoulder"], stamps=stamps)

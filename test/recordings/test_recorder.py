@@ -15,9 +15,8 @@ from sample_recordings import JOINT_STATE, assert_same, joint_states, typestore
 from arm_core.errors import InputError
 from arm_core.inputs import parse_yaml
 from arm_core.recorder.writer import Arrival, Recorder, TopicDescription
-from arm_core.recordings.notes import Notes
-from arm_core.recordings.opening import open_recording
-from arm_core.recordings.recording import read_recordings
+from arm_core.recordings.recording import open_recording, read_recordings
+from arm_core.recordings.source import Notes
 
 
 def states_recorder(folder, publishers=1):

@@ -17,10 +17,8 @@ from sample_recordings import (
 
 from arm_core.model.references import Sinusoid
 from arm_core.recordings import tracking
-from arm_core.recordings.bags.messages import read_streams
-from arm_core.recordings.bags.storage import Block
-from arm_core.recordings.notes import Notes
-from arm_core.recordings.source import TRACKING
+from arm_core.recordings.messages import Block, read_streams
+from arm_core.recordings.source import TRACKING, Notes
 
 JOINTS = ("shoulder", "elbow")
 WAVE = Sinusoid([0, 0], [0.5, 0.3], [2, 3], [0, 1])
@@ -64,9 +62,12 @@ def test_a_bag_gives_exactly_what_the_live_agents_get(read, messages, motion, lo
 
 
 def test_a_torque_is_held_over_a_lost_state(messages, motion):
-    first = collect(messages[:40] + messages[41:])[0]
+    collector = tracking.Collector(JOINTS)
+    first = collect(messages[:40] + messages[41:], collector)[0]
     np.testing.assert_allclose(first.effort[19:21], motion.effort[[39, 39]], atol=1e-10)
     np.testing.assert_allclose(first.position, motion.position[20:120], atol=1e-6)
+    assert collector.take_notes() == ["missing samples filled in by interpolation: 1"]
+    assert not collector.take_notes()
 
 
 def test_joint_states_can_be_asked_for(read, messages, motion):

@@ -15,8 +15,8 @@ from mcap.reader import SeekingReader
 from mcap.records import Channel, Schema
 from numpy.lib.stride_tricks import sliding_window_view
 
-from arm_core.recordings.bags.compression import decompress
-from arm_core.recordings.bags.storage import Block, Storage, read_at
+from arm_core.recordings.containers import Storage, decompress, read_at
+from arm_core.recordings.messages import Block
 
 WINDOW = 2**20
 _RECORD = struct.Struct("<BQ")

@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +15,20 @@ import numpy as np
 from arm_core import inputs
 from arm_core.errors import InputError
 from arm_core.progress import progress_bar
-from arm_core.recordings.bags.compression import ZSTD_MAGIC, decompress, pieces
-from arm_core.recordings.bags.layout import batches
-from arm_core.recordings.bags.mcap_file import McapFile
-from arm_core.recordings.bags.messages import Stream, read_streams
-from arm_core.recordings.bags.ros1_file import Ros1File
-from arm_core.recordings.bags.sqlite_file import SqliteFile
-from arm_core.recordings.bags.storage import Block, Storage
-from arm_core.recordings.joint_log import JointLog
-from arm_core.recordings.notes import Notes
-from arm_core.recordings.source import LOSSES_KEY, Source
-from arm_core.recordings.tracking import VECTORS, Ticks
+from arm_core.recordings.containers import (
+    ZSTD_MAGIC,
+    Ros1File,
+    SqliteFile,
+    Storage,
+    decompress,
+    pieces,
+)
+from arm_core.recordings.mcap_file import McapFile
+from arm_core.recordings.messages import Block, Stream, batches, read_streams
+from arm_core.recordings.source import LOSSES_KEY, JointLog, Notes, Source
+from arm_core.recordings.tracking import Ticks
+from arm_core.topics import ROBOT_DESCRIPTION
+from arm_core.tracking_message import VECTORS
 
 FORMATS = (McapFile, SqliteFile, Ros1File)
 FILE_NAME = re.compile(r".*\.(mcap|db3|bag)(\.zstd?|\.active)?")
@@ -36,7 +40,8 @@ FIRST_MESSAGES = 50_000
 def is_bag(path: Path) -> bool:
     """Whether this is a folder, or a file that starts or is named like a bag."""
     magics = (ZSTD_MAGIC, *(kind.magic for kind in FORMATS))
-    return path.is_dir() or bool(FILE_NAME.fullmatch(path.name)) or _start(path).startswith(magics)
+    named = path.name == "metadata.yaml" or bool(FILE_NAME.fullmatch(path.name))
+    return path.is_dir() or named or (path.is_file() and _start(path).startswith(magics))
 
 
 class Bag(Source):
@@ -83,12 +88,16 @@ class Bag(Source):
                 break
         return counts
 
-    def text(self, topic: str) -> str | None:
-        """The first message of a std_msgs/String topic."""
-        if self.topics[topic].type == "std_msgs/msg/String":
-            for block, ros1 in self._blocks(topic):
-                return block.message(0)[4 if ros1 else 8 :].split(b"\0")[0].decode(errors="replace")
-        return None
+    def descriptions(self) -> dict[str, str]:
+        """The first URDF on each `robot_description` topic, by the topic's namespace."""
+        found = {}
+        for topic, about in self.topics.items():
+            namespace, _, name = topic.rpartition("/")
+            if (name, about.type) == (ROBOT_DESCRIPTION, "std_msgs/msg/String"):
+                for block, ros1 in islice(self._blocks(topic), 1):
+                    text = block.message(0)[4 if ros1 else 8 :].split(b"\0")[0]
+                    found[namespace] = text.decode(errors="replace")
+        return found
 
     def ticks(self, topic: str, joints: Sequence[str]) -> Ticks:
         """The messages of a `tracking` topic."""

@@ -1,1 +1,0 @@
-"""Reading and writing ROS bags, without ROS."""

@@ -1,1 +1,0 @@
-"""From rows as they were recorded to evenly spaced motions. Clean rows pass through unchanged."""

@@ -1,1 +1,0 @@
-"""Reading CSV files, as programs and spreadsheets save them."""
