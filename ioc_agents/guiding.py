@@ -10,6 +10,7 @@ import zlib
 from array import array
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -42,23 +43,26 @@ class Move:
     Attributes:
         order: Seconds that place it among all moves, even if the arm's clock began again.
         holder: The agent that has it, if that is in this process.
+        alike: Whether the last fit that had both put it in one group with the move before.
     """
 
     motion: Motion
     order: float
     dropped: bool = False
     holder: Agent | None = None
+    alike: bool = False
 
     @property
     def key(self) -> int:
         return data_key([self.motion.time[:1], self.motion.position])
 
     def leads_back(self, before: "Move") -> bool:
-        """Whether it undoes most of the move `before`."""
+        """Whether it undoes most of the move `before`, and is not just one more of its kind."""
         begun, ended = np.linalg.norm(
             self.motion.position[[0, -1]] - before.motion.position[0], axis=1
         )
-        return bool(ended < begun / 2 and begun > np.ptp(before.motion.position, axis=0).max() / 4)
+        went = begun > np.ptp(before.motion.position, axis=0).max() / 4
+        return bool(went and ended < begun / 2 and not self.alike)
 
 
 class StateIntake:
@@ -166,6 +170,11 @@ class StateIntake:
 
     def shown(self) -> list[list[Move]]:
         """Each demonstration, with the way back that follows it if there is one."""
+        if fit := next(iter(self._agents.values())).protocol.estimate():
+            group = {fit.orders[i]: n for n, members in enumerate(fit.groups) for i in members}
+            for before, move in pairwise(self.moves):
+                if before.order in group and move.order in group:
+                    move.alike = group[before.order] == group[move.order]
         pairs: list[list[Move]] = []
         for move in self.moves:
             if pairs and len(pairs[-1]) == 1 and move.leads_back(pairs[-1][0]):
@@ -199,10 +208,8 @@ class StateIntake:
         try:
             position = log[:, 2:] * self._scale
             cleaned = clean_rows(self._arm, log[:, 0], position, received=log[:, 1])
-            notes, stretches = cleaned.notes, cleaned.motions
-            if stretches and stretches[0].time[0] < log[0, 0] - 1:
-                stretches = [replace(each, time=each.time + log[0, 0]) for each in stretches]
-            motions = find_demonstrations(self._arm, stretches, growing=growing)
+            notes = cleaned.notes
+            motions = find_demonstrations(self._arm, cleaned.motions, growing=growing)
         except InputError as error:
             notes, motions = [str(error)], []
         least = np.where(self._arm.prismatic, TWITCH / 10, TWITCH)

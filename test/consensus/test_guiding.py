@@ -1,16 +1,19 @@
 """From the live joint states of a guided arm to the agents' demonstrations."""
 
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from consensus_data import PEOPLE, guided
+from consensus_data import PEOPLE, finish, guided
 
+from arm_core.model.motion import Motion
 from arm_core.task_file import make_task
 from ioc_agents import guiding
 from ioc_agents.agent import Agent
 from ioc_agents.graph import make_graph
 from ioc_agents.guiding import StateIntake
+from ioc_agents.network import Network
 from ioc_agents.people import find_demonstrations
 
 ROUND = 6.0  # seconds of a demonstration, its way back and their rests
@@ -67,6 +70,21 @@ def test_the_last_is_dropped_with_its_way_back_whether_that_has_come_or_not(seco
     assert intake.drop_last().motion.time[0] == pytest.approx(101 + ROUND, abs=0.3)
     play(intake, log, start=seconds)
     assert held(agents) == pytest.approx([101, 104, 113, 116], abs=0.3)
+
+
+def test_of_unrelated_reaches_only_the_last_is_dropped_though_it_turns_back():
+    poses = np.array([[0, 0], [0.9, 0.3], [0.2, 1.2], [-0.7, 0.4], [0.4, -0.8], [-0.5, -0.05]])
+    share = np.clip(np.linspace(-0.5, 1.5, 150), 0, 1)[:, None]
+    share = share**2 * (3 - 2 * share)
+    position = np.vstack([a + share * (b - a) for a, b in pairwise(poses)])
+    intake, agents = listener()
+    play(intake, Motion(100 + np.arange(len(position)) / 50, position))
+    assert intake.moves[-1].leads_back(intake.moves[-2])
+    network = Network(PEOPLE, [], make_graph("ring", 2))
+    network.agents = agents
+    finish(network)
+    assert intake.drop_last() is intake.moves[-1]
+    assert len(held(agents)) == 4
 
 
 def test_processes_that_started_apart_give_each_move_to_one_agent():

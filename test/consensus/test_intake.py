@@ -41,6 +41,15 @@ def test_an_agent_decodes_only_its_own_demonstrations(wire):
     assert [[s.length for s in own] for own in agent.protocol.own.values()] == [[60], [60]]
 
 
+def test_what_was_repaired_is_reported(wire):
+    write, read = wire
+    intake = LiveIntake(TASK, {0: Agent(TASK, make_graph("ring", 1), 0, "gossip")}, 1, read)
+    for message in tracking_messages(motions(1)):
+        if message.tick != 30:
+            intake.take(write(message))
+    assert intake.take_notes() and not intake.take_notes()
+
+
 @pytest.mark.parametrize("protocol", ["gossip", "standby", "projection"])
 def test_memory_stops_growing_as_demonstrations_go_on(wire, protocol):
     write, read = wire
