@@ -39,9 +39,8 @@ def runs(robot, kind, seed):
     real = RealArm(robot, KINDS[kind], seed)
     motions, task, found = real.demonstrations(), real.nominal, {}
     if kind.endswith("identified"):
-        with tempfile.TemporaryDirectory() as folder:
-            task = identified_task(real, robot, folder)
-            assert task.uncertainty.measured
+        folder = tempfile.TemporaryDirectory()
+        task = identified_task(real, robot, folder.name)
     for measured, given in (("everything", motions), ("positions", positions_alone(motions))):
         if measured == "everything" or kind not in UNSEEN_BY_POSITIONS:
             started = time.process_time()

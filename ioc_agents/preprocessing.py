@@ -45,6 +45,12 @@ class Thinning:
     start: int = 0
 
 
+def has_stiction(task: Task) -> bool:
+    """Whether the task's dry friction is so sharp that it can only stand for one that sticks."""
+    sharp = task.arm.friction_velocity <= _STICTION_SPEED and task.arm.dry_friction.any()
+    return bool(sharp and task.uncertainty)
+
+
 def sliding_stretches(task: Task, motion: Motion) -> list[Motion]:
     """The stretches in which no joint sticks, on an arm with stiction; otherwise none.
 
@@ -52,11 +58,7 @@ def sliding_stretches(task: Task, motion: Motion) -> list[Motion]:
     Since a segment may start and end anywhere, the time around that can simply be left out.
     """
     arm = task.arm
-    if (
-        arm.friction_velocity > _STICTION_SPEED
-        or not arm.dry_friction.any()
-        or not task.uncertainty
-    ):
+    if not has_stiction(task):
         return []
     speeds = [np.gradient(smooth(motion.position), motion.step, axis=0)]
     if motion.reference or len(task.references) == 1:

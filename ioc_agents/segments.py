@@ -20,6 +20,7 @@ from ioc_agents.preprocessing import (
     choose_thinning,
     complete,
     find_levels,
+    has_stiction,
     measured_saturation,
     obeyed_limits,
     ramps,
@@ -44,6 +45,8 @@ class Segment:
         ramp: (L, n), how much the torque rose within each step of a thinned motion.
         saturated: (L, n), the torques that plainly stand at a limit.
         limits: (2, n), lower and upper torque limits that may be active elsewhere.
+        disturbed: Whether a controller that plans on the task's own model made it, on an arm with
+            stiction. What that model lacks then came as a surprise, and is no part of the optimum.
     """
 
     label: str
@@ -57,6 +60,7 @@ class Segment:
     ramp: Array
     saturated: Mask
     limits: Array
+    disturbed: bool = False
 
     @property
     def length(self) -> int:
@@ -172,6 +176,13 @@ def _make_segment(
         ramp=ramps(blocks, completed[:-1, 2 * n :]),
         saturated=saturated.reshape(blocks.shape).sum(axis=1) > 0,
         limits=limits,
+        disturbed=bool(
+            has_stiction(task)
+            and task.uncertainty
+            and task.uncertainty.measured
+            and motion.reference
+            and np.isfinite(measured[:-1]).all()
+        ),
     )
 
 
@@ -184,7 +195,7 @@ def pack_segments(segments: Sequence[Segment]) -> Array:
     parts = [np.empty(0)]
     for segment in segments:
         packed = np.zeros(1, _layout(segment.length, segment.ramp.shape[1]))
-        for name in (*_ARRAYS, "length", "motion", "step", "saturated"):
+        for name in (*_ARRAYS, "length", "motion", "step", "saturated", "disturbed"):
             packed[name] = getattr(segment, name)
         if segment.reference:
             packed["has_reference"] = True
@@ -212,6 +223,7 @@ def unpack_segments(values: Array, joints: int) -> list[Segment] | None:
                 reference=reference if packed["has_reference"] else None,
                 step=float(packed["step"]),
                 saturated=packed["saturated"] != 0,
+                disturbed=bool(packed["disturbed"]),
                 **{name: packed[name] for name in _ARRAYS},
             )
         )
@@ -224,6 +236,7 @@ def _layout(length: int, joints: int) -> np.dtype[Any]:
         "motion": (),
         "step": (),
         "has_reference": (),
+        "disturbed": (),
         "reference": (3, 2 * length + 1, joints),
         "time": (length + 1,),
         "measured": (length + 1, 3 * joints),

@@ -1,10 +1,12 @@
 """One segment's fitted optimum: the extremal of given weights that lies nearest to the data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from arm_core.arrays import Array
 from arm_core.model.task import Task
-from arm_core.optimal.riccati import Extremals, extremals
+from arm_core.optimal.riccati import Extremals, extremals, sweep
 from arm_core.optimal.steps import Steps, knots
 from ioc_agents.constraint import GoalGuess
 from ioc_agents.estimator.model import model_of
@@ -24,6 +26,38 @@ _LONGEST_STRIDE = 0.5  # rad or m in one Newton step
 def knot_stride(segment: Segment) -> int:
     """How many steps apart the second derivatives are computed."""
     return min(int(_KNOT_SPACING / segment.step), segment.length // 25)
+
+
+def _values(steps: Steps, weights: Array) -> Array:
+    """∂P/∂w, (L, r, 2n, 2n), for the cost-to-go's curvature P after each step. P is ∂P/∂w · w.
+
+    The last step is taken to go on for ever.
+    """
+    from scipy.linalg import solve_discrete_are
+
+    horizon, states = steps.horizon, steps.following.shape[1]
+    hessian = steps.hessian(weights + 1e-9 * weights.max())
+    last, x, u = (hessian[-1] + hessian[-1].T) / 2, slice(states), slice(states, None)
+    dynamics = np.hsplit(steps.jacobian[-1], [states])
+    try:
+        final = solve_discrete_are(*dynamics, last[x, x], last[u, u], s=last[x, u])
+    except ValueError as error:
+        raise FloatingPointError(error) from error
+    gains = sweep(steps.jacobian, hessian, final)[1]
+    feedback = np.eye(len(last), states) - np.pad(gains, ((0, 0), (states, 0), (0, 0)))
+    closed, slopes = steps.jacobian @ feedback, (steps.residual_jacobians @ feedback)
+    slopes = slopes.transpose(1, 2, 3, 0) * np.sqrt(2 * horizon.quadrature)
+    costs = np.einsum(
+        "kcij,cr->krij", slopes @ slopes.swapaxes(2, 3), horizon.membership, optimize=True
+    )
+    values, transition = np.empty_like(costs), closed[-1]
+    values[-1] = costs[-1]
+    for _ in range(20):  # each turn doubles the horizon
+        values[-1] += transition.T @ values[-1] @ transition
+        transition = transition @ transition
+    for k in reversed(range(1, len(costs))):
+        values[k - 1] = costs[k] + closed[k].T @ values[k] @ closed[k]
+    return values
 
 
 class FittedExtremal:
@@ -51,7 +85,13 @@ class FittedExtremal:
         self.task, self.segment, self.size = task, segment, size
         self.energy = energy + 1e-12 * energy.max() + 1e-100
         self.own_goal = segment.reference is None and task.goal_per_motion
-        self.model, self._bound, self._costs = model_of(task), bound, cost_size(task)
+        self.model = None if segment.disturbed else model_of(task)
+        self._bound, self._costs = bound, cost_size(task)
+        self._disturbance: Array | None = None
+        if segment.disturbed:
+            horizon, rows = segment.horizon(task, segment.last_position), segment.completed
+            # The controller acted on the states as they were measured, so their noise belongs here.
+            self._disturbance = rows[1:, : 2 * task.arm.dof] - horizon.advance(rows[:-1])[0]
         least = 1e-13 * (1 + np.abs(segment.completed).max(axis=0) + size)
         present = np.isfinite(segment.measured)
         if self.model:
@@ -81,7 +121,8 @@ class FittedExtremal:
         Raises:
             FloatingPointError: If it runs away, as it may on data that is far from optimal.
         """
-        count = len(self.energy)
+        count, size = len(self.energy), len(point)
+        point = point if self.model else point[: self._costs]
         units = np.ones(len(point))
         units[:count] = point[:count] @ self.energy
         point = point / units
@@ -97,8 +138,9 @@ class FittedExtremal:
             within_noise = 0.3 * np.sqrt(regression.residuals.freedom.sum())
             if informed and change < max(within_noise, 1e-6 * min(self.channels.size / self.noise)):
                 break
-        regression.factor[:, :-1] /= units
-        return regression
+        factor, kept = np.zeros((size + 1, size + 1)), [*range(len(point)), size]
+        factor[np.ix_(kept, kept)] = regression.factor / np.append(units, 1)
+        return replace(regression, factor=factor)
 
     def _predict(self, point: Array) -> None:
         """Follow the change in the point to first order."""
@@ -152,8 +194,17 @@ class FittedExtremal:
         segment, n, count = self.segment, self.task.arm.dof, len(self.energy)
         weights = point[:count]
         by_goal = self._goal_gradients(steps, weights, self.own_goal or self._costs > count)
-        columns = [by_goal, steps.gradients] if self.own_goal else [steps.gradients, by_goal]
-        defects = (steps.following - self.rows[1:, : 2 * n])[..., None]
+        by_weight, defects = steps.gradients, (steps.following - self.rows[1:, : 2 * n])[..., None]
+        if self._disturbance is not None:
+            # A step aims at the costate of the state that it expects: λ' less P times the surprise.
+            surprise = self._disturbance[..., None]
+            jumps = (_values(steps, weights) @ surprise[:, None])[..., 0].swapaxes(1, 2)
+            by_weight, defects = (
+                by_weight - steps.jacobian.swapaxes(1, 2) @ jumps,
+                defects + surprise,
+            )
+            gradient = by_weight @ weights
+        columns = [by_goal, by_weight] if self.own_goal else [by_weight, by_goal]
         costates = np.zeros((segment.length, 2 * n)) if self.costates is None else self.costates
         if self.model:
             pressing = (costates[:, None] @ steps.jacobian[..., 2 * n :])[:, 0]

@@ -97,6 +97,7 @@ class _Part:
 
     def _constraint(self, summary: Summaries) -> None:
         task, segment, model = self.task, self.segment, model_of(self.task)
+        model = None if segment.disturbed else model
         rows, states, costs = segment.completed, 2 * task.arm.dof, cost_size(task)
         factor = np.zeros(2 * [point_size(task) + 1])
         task = model.task_at(task, np.zeros(model.size)) if model else task
