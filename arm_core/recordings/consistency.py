@@ -26,7 +26,7 @@ TWO_TURNS = 2 * math.tau
 # Channels are compared on a few of the liveliest parts, as means over about this many seconds.
 SAMPLE_PARTS, SAMPLE_ROWS, AVERAGING_TIME = 4, 2000, 0.2
 # Misses, as shares of the torque: worth a note, and too large for any likely error of the URDF.
-NOTABLE_MISS, HUGE_MISS = 0.15, 0.6
+NOTABLE_MISS, HUGE_MISS = 0.15, 0.7
 
 
 def is_in_degrees(log: JointLog, arm: Arm, reference: Reference | None) -> bool:
@@ -180,7 +180,7 @@ def checked_effort(logs: list[JointLog], arm: Arm, declared: bool, notes: Notes)
     if miss(needed) > NOTABLE_MISS:
         notes.add(
             f"the effort is {miss(needed):.0%} off the torque that the URDF's dynamics need; check "
-            "the masses and friction, or, if it is motor current, learn with --no-effort"
+            "the masses, friction and units, or, if it is motor current, learn with --no-effort"
         )
     return logs
 

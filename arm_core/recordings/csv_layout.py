@@ -247,7 +247,9 @@ def _with_row_of_units(layout: Layout, lines: Sequence[str], declared: Columns) 
         if not named or cells == layout.header or (remark and not any(known)):
             if any(map(is_number, cells)):
                 break
-        elif any(re.match(r"'?[-+−.,]*(\d|nan|inf)", unit.lower()) for _, unit in named):
+        elif not any(known) and any(
+            re.match(r"'?[-+−.,]*(\d|nan|inf)", unit.lower()) for _, unit in named
+        ):
             break
         else:
             found = {

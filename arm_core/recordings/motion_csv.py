@@ -163,7 +163,7 @@ def _in_seconds(time: Array, column: Column, scale: float | None, velocities: bo
     power = int(np.searchsorted([1e11, 1e14, 1e17], np.median(known)))
     steps = np.diff(np.unique(known[:1000])) / 1000**power
     # Velocities would show a wrong unit. Without them, no arm is logged so slowly or so fast.
-    if not velocities and len(steps) > 10 and not 1e-5 < np.median(steps) < 0.99:
+    if not velocities and len(steps) > 10 and not 4e-5 < np.median(steps) < 0.99:
         raise InputError(
             f"column '{column.title}' advances by {np.median(steps):.3g} a row, which can hardly "
             "be seconds; name its unit, as in `time [ms]`, or in the task, as "
@@ -343,7 +343,7 @@ def _echoed_logs(lines: Iterable[str], notes: Notes) -> list[JointLog]:
             row = [
                 float(values[names.index(joint)]) for values in arrays.values() for joint in joints
             ]
-        except (ValueError, IndexError):
+        except (ValueError, IndexError, OverflowError):
             row = []
         if row and not any(rest) and "position" in arrays and len(set(names)) == size:
             streams.setdefault((joints, tuple(arrays)), array("d")).extend(times + row)

@@ -166,10 +166,9 @@ def test_degrees_are_told_by_the_torque_where_the_goal_is_unknown(read, motion):
     assert_same(found, motion, 1e-12)
 
 
-def test_a_few_degrees_are_refused_until_they_are_declared(read, task):
+def test_a_few_degrees_are_not_guessed_but_can_be_declared(read, task):
     small = settle(task.arm, (0.05, -0.04), goal=(0, 0))
-    with pytest.raises(InputError, match="off the torque"):
-        read(in_degrees(small))
+    assert "check the masses, friction and units" in read(in_degrees(small))[1]
     (found,), notes = read(
         in_degrees(small), make_sample_task(columns={"units": {"position": "deg"}})
     )

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -199,6 +200,24 @@ def test_files_of_other_tools_give_the_clean_motion(tmp_path, task, motion, tool
     assert_same(*read_recordings(tmp_path / "a.csv", task).motions, motion, 1e-12)
 
 
+@pytest.mark.parametrize(
+    "tool", ["MATLAB, dates", "two clocks", "ros2 topic echo", "rostopic echo", "RTDE"]
+)
+def test_any_damage_to_a_text_gives_motions_or_one_message(read, motion, tool):
+    text, rng = saved_by(tool, rows_of(motion, slice(12)))[0], np.random.default_rng(0)
+    scraps = [*',;\n\n :."#-e9\0²', "nan", "1e999", "9" * 400, ""]
+    for _ in range(40):
+        damaged = text
+        for place in (len(text) * rng.random(3) ** 2).astype(int):
+            damaged = (
+                damaged[:place]
+                + scraps[rng.integers(len(scraps))]
+                + damaged[place + rng.integers(9) :]
+            )
+        with suppress(InputError):
+            assert all(np.isfinite(found.position).all() for found in read(damaged)[0])
+
+
 def test_an_echo_may_have_other_publishers_other_orders_and_empty_arrays(read, motion):
     text = ""
     for k, (q, u) in enumerate(zip(motion.position.tolist(), motion.effort.tolist(), strict=True)):
@@ -215,7 +234,7 @@ def test_one_unknown_unit_is_refused_and_does_not_void_the_row(read, motion):
     text = csv_text(Motion(1000 * motion.time, np.degrees(motion.position)))
     (found,), _ = read(header(text, lambda first: first + "\nmsec,deg,deg"))
     assert_same(found, Motion(motion.time, motion.position), 1e-12)
-    for units, unknown in (("ticks,deg,deg", "ticks"), ("ms,Grad,Grad", "Grad")):
+    for units, unknown in (("0.1 ms,deg,deg", "0.1 ms"), ("ms,Grad,Grad", "Grad")):
         with pytest.raises(InputError, match=f"unknown unit '{unknown}'"):
             read(header(text, lambda first, units=units: f"{first}\n{units}"))
     with pytest.raises(InputError, match="advances by 10 a row"):
