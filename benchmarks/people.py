@@ -131,7 +131,7 @@ def finding(families: Families) -> None:
     print_table("Finding", ("Recording", "Shown", "Used, ends within 10%", "Others used"), rows())
 
 
-def speed(families: Families, counts: Sequence[int] = (10, 100, 1000)) -> None:
+def speed(families: Families) -> None:
     """CPU time and peak memory on seven joints, 3 s at 100 Hz each."""
     task, random = al.make_task({"robot": "panda"}), np.random.default_rng(0)
     start, goal = np.array([[0, -0.5, 0, -2, 0, 1.5, 0.5], [0.8, 0.2, 0.3, -1.6, 0.3, 2, 1]])
@@ -158,7 +158,7 @@ def speed(families: Families, counts: Sequence[int] = (10, 100, 1000)) -> None:
         mean = np.mean(curves, axis=0)
         yield "DMP.imitate, the mean of 10", *measured(lambda: DMP(7).imitate(PHASES, mean))
         yield "ProMP.imitate, 10", *measured(lambda: ProMP(7).imitate(phases, curves, n_iter=50))
-        for count in counts:
+        for count in (10, 100, 1000):
             some, whole = motions[:count], session(motions[:count], random)[0]
             yield f"learn {count}, one by one", *measured(lambda m=some: al.learn(task, m))
             yield f"learn {count}, in one recording", *measured(lambda m=whole: al.learn(task, [m]))

@@ -31,6 +31,7 @@ WEIGHT_NAMES = tuple(
 FUMBLE = 3.5  # a fumble strays so many times as far as the usual demonstration
 LEAST_FUMBLE = 0.04  # of the motion's size: the usual one is taken to stray at least so far
 SAME_PLACE = 0.04  # of the phase: pauses that close are at one place
+SHARED = 0.7  # a pause that more than this share of the demonstrations make is part of the task
 SPLINE_ERROR = 0.004  # of the motion's size: the RMS error that a reference's spline may leave
 TRENDS = 3
 TREND_PRIOR = 6.0  # so many imagined demonstrations show no trend
@@ -114,21 +115,17 @@ def passes(arm: Arm, own: Sequence[Demonstration], group: int | None = None) -> 
     mine = np.flatnonzero(np.isin(index, members))
     curves, index = curves[mine] - turns[index[mine]], index[mine]
     ends = signatures[:, :2]
-    template = (yield from _add_up(curves.sum(axis=0)))[0] / len(members)
-    template, warps, paths = yield from _align(curves, len(members), template)
-    fumbled = yield from _find_fumbles(paths, template, index, members, ends, size)
-    good = ~np.isin(index, fumbled)
+    aligned = yield from _align(curves, len(members))
+    fumbled = yield from _find_fumbles(aligned, index, members, ends, size)
+    good, members = ~np.isin(index, fumbled), np.setdiff1d(members, fumbled)
     used = [own[i] for i in mine[good]]
-    kept = yield from _shared_pauses(used, warps[good])
-    curves = np.reshape([d.curve(k) for d, k in zip(used, kept, strict=True)], curves[good].shape)
-    seconds = [shown.clock(k)[-1] for shown, k in zip(used, kept, strict=True)]
-    primitive, score = yield from _learn(
-        arm,
-        curves - turns[index[good]],
-        np.array(seconds),
-        ends[np.setdiff1d(members, fumbled)],
-        size,
-    )
+    any_shared, kept = yield from _shared_pauses(used, aligned.warps[good], len(members))
+    if fumbled or any_shared:
+        again = [shown.curve(pauses) for shown, pauses in zip(used, kept, strict=True)]
+        curves = np.reshape(again, curves[good].shape) - turns[index[good]]
+        aligned = yield from _align(curves, len(members))
+    seconds = np.array([shown.clock(pauses)[-1] for shown, pauses in zip(used, kept, strict=True)])
+    primitive, score = yield from _learn(arm, curves, aligned, seconds, ends[members], size)
     return Fit(primitive, score, orders, groups, group, fumbled)
 
 
@@ -146,30 +143,43 @@ def _add_up(*parts: Array) -> Passes[list[Array]]:
     return [piece.reshape(np.shape(part)) for piece, part in zip(pieces, parts, strict=True)]
 
 
-def _align(curves: Array, count: int, template: Array) -> Passes[tuple[Array, Array, Array]]:
-    """Warp own (m, N, n) curves onto a template, and then onto all `count` curves' mean timing.
+class _Aligned(NamedTuple):
+    """Own m curves on the common clock, which is the mean timing of all agents' curves.
 
-    Returns:
-        The (N, n) mean of all on that clock; own (m, N) warps; own curves on that clock.
+    Attributes:
+        blurred: (N, n), the mean of all curves on their own clocks.
+        template: (N, n), their mean on the common clock.
+        warps: (m, N), each curve's own phase at each common one.
+        paths: (m, N, n), the curves on the common clock.
     """
+
+    blurred: Array
+    template: Array
+    warps: Array
+    paths: Array
+
+
+def _align(curves: Array, count: int) -> Passes[_Aligned]:
+    """Align own (m, N, n) curves, of `count` in all."""
 
     def warped(warps: Array) -> Array:
         paths = [interpolate(at, FINE, curve) for at, curve in zip(warps, curves, strict=True)]
         return np.reshape(paths, curves.shape)
 
+    template = blurred = (yield from _add_up(curves.sum(axis=0)))[0] / count
     for _ in range(2):  # the first template is blurred by the timing
         warps = np.reshape([warp(curve, template) for curve in curves], curves.shape[:2])
         timing, path = yield from _add_up(warps.sum(axis=0), warped(warps).sum(axis=0))
         template = interpolate(FINE, timing / count, path / count)
     warps = interpolate(FINE, timing / count, warps.T).T
-    return template, warps, warped(warps)
+    return _Aligned(blurred, template, warps, warped(warps))
 
 
 def _find_fumbles(
-    paths: Array, template: Array, index: np.ndarray, members: np.ndarray, ends: Array, size: float
+    aligned: _Aligned, index: np.ndarray, members: np.ndarray, ends: Array, size: float
 ) -> Passes[list[int]]:
     """Those of `members` that stray far from the path of the two thirds that agree best."""
-    count, trusted = len(members), members
+    count, trusted, (_, template, _, paths) = len(members), members, aligned
     if count < 3:
         return []
     for again in (False, True):
@@ -187,16 +197,18 @@ def _find_fumbles(
     return members[stray > FUMBLE * np.hypot(usual, 0.1 * unusual)].tolist()
 
 
-def _shared_pauses(used: Sequence[Demonstration], warps: Array) -> Passes[list[list[bool]]]:
-    """Which of their pauses are part of the task, since nearly all demonstrations have them."""
+def _shared_pauses(
+    used: Sequence[Demonstration], warps: Array, count: int
+) -> Passes[tuple[bool, list[list[bool]]]]:
+    """Whether most of all `count` demonstrations pause in one place; and which own pauses do."""
     places = []
     for shown, phase in zip(used, warps, strict=True):
         clock = shown.clock()
         places.append(np.interp(clock[shown.pauses[:, 0]] / clock[-1], phase, FINE))
     near = [np.abs(place[:, None] - COARSE) < SAME_PLACE for place in places]
     votes = sum((pauses.any(axis=0) for pauses in near), np.zeros(len(COARSE)))
-    votes, count = yield from _add_up(votes, np.array(len(used)))
-    return [(pauses & (votes > 0.7 * count)).any(axis=1).tolist() for pauses in near]
+    shared = (yield from _add_up(votes))[0] > SHARED * count
+    return bool(shared.any()), [(pauses & shared).any(axis=1).tolist() for pauses in near]
 
 
 @cache
@@ -230,11 +242,10 @@ class _Moments(NamedTuple):
 
 
 def _learn(
-    arm: Arm, curves: Array, seconds: Array, ends: Array, width: float
+    arm: Arm, curves: Array, aligned: _Aligned, seconds: Array, ends: Array, width: float
 ) -> Passes[tuple[Primitive, Score | None]]:
     """Fit the cost to own (m, N, n) curves and the others'. `ends` are all (M, 2, n)."""
-    count, (total,) = len(ends), (yield from _add_up(curves.sum(axis=0)))
-    template, warps, paths = yield from _align(curves, count, total / count)
+    count, (blurred, template, warps, paths) = len(ends), aligned
     for size in SIZES:
         project, rows = _projection(size), basis(FINE, 0, size)
         origin = project @ template  # sums of squares about it lose no digits
@@ -266,7 +277,7 @@ def _learn(
         # The common clock is the mean of all timings, and must lose this one's too.
         clock = np.maximum.accumulate(count * FINE - warps[i]) / (count - 1)
         others = replace(others, mean=project @ interpolate(FINE, clock, rows @ others.mean))
-        sums += held_out_errors(others, curve[::4], (total - curve)[::4] / (count - 1))
+        sums += held_out_errors(others, curve[::4], (count * blurred - curve)[::4] / (count - 1))
     (sums,) = yield from _add_up(sums)
     error, mean, tool, tool_mean, coverage = (sums / count).tolist()
     return primitive, Score(error, mean, tool, tool_mean, coverage if count > 2 else None)

@@ -8,7 +8,7 @@ import pytest
 
 import arm_learning as al
 from arm_learning.cli.main import main
-from testbed.people import hesitant, load, reach, session
+from testbed.people import hesitant, reach, session
 
 TASK = al.make_task({"robot": "two_link"})
 ENDS, ARC = np.array([[-0.5, 0.4], [0.6, 1.0]]), np.array([[-0.2, 0.35]])
@@ -112,9 +112,9 @@ def test_bad_arguments_are_named():
 def test_real_demonstrations_are_all_used_and_beat_their_mean(public_data):
     ratios = []
     for file in sorted(public_data.glob("people/*/*/task.yaml")):
-        task, motions = load(file.parent)
-        result = al.learn(task, motions)
-        assert len(result.fit.used) == len(motions)
+        files = sorted(file.parent.glob("*.csv"))
+        result = al.learn(file, files)
+        assert len(result.fit.used) == len(result.demonstrations) == len(files)
         ratios.append(result.score.error / result.score.mean_error)
     assert len(ratios) == 10
     assert np.exp(np.mean(np.log(ratios))) < 0.8
