@@ -19,7 +19,7 @@ from arm_core.optimal.steps import Horizon
 from benchmarks.common import print_table
 from testbed import control_peers, outside_solver
 
-STEP, STIFFNESS = 0.01, 1e6
+STEP, STIFFNESS = 0.01, 1e5
 DURATIONS = (2, 6, 20, 60)
 UPRIGHT, UR5, PANDA = [np.pi / 2, 0], [0, -1.2, 1.2, -1, -1, 0], [0, -0.3, 0, -2, 0, 1.8, 0.8]
 WEAK_PANDA = [20, 30, 20, 30, 3, 4, 2]
