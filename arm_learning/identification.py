@@ -1,6 +1,5 @@
 """Identifying an arm from logs, planning the motion for such a log, and saving what was found."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +24,8 @@ from arm_core.recordings.recording import Range, read_stretches
 from arm_core.task_file import as_task
 from arm_learning import saving
 from arm_learning.recorded_tasks import task_for_recordings
+from arm_learning.report import words
+from arm_learning.report.page import Link, Verdict
 from arm_learning.results.result import NotIdentifiedError
 from arm_learning.values import Numbers, parse_start
 
@@ -221,27 +222,29 @@ def terminal_text(result: Identified, folder: Path) -> str:
         "friction, N·m": arm.dry_friction,
         **({"N·m per unit": result.gains} if fit.currents else {}),
     }
-    width = max(map(len, (*arm.joints, "joint")))
-    lines = ["joint".ljust(width) + "".join(f"{title:>15}" for title in columns)]
-    for joint, *row in zip(arm.joints, *columns.values(), strict=True):
-        lines.append(joint.ljust(width) + "".join(f"{value:15.3g}" for value in row))
-    sentences = [result.reason]
-    if result.status == "identified":
-        sentences.append("The payload is {:.2f} ± {:.2f} kg.".format(*fit.payload))
-        if fit.currents:
-            sentences.append(
-                "The effort was taken as a motor current. Its gains, and so all masses, are known "
-                f"to {fit.gain_deviations.min():.0%} at best; see --loaded."
-            )
-        sentences.append(
-            f"The logs left {len(fit.undetermined)} of {len(fit.parameters)} parameters "
-            "undetermined; the report names them."
+    cells = zip(arm.joints, *columns.values(), strict=True)
+    table = words.columns(["joint", *columns], [[j, *map("{:.3g}".format, r)] for j, *r in cells])
+    return f"{table}\n\n{words.verdict_text(_verdict(result, folder), folder)}"
+
+
+def _verdict(result: Identified, folder: Path) -> Verdict:
+    fit, about = result.fit, words.subject("Identified dynamics", result.task.arm)
+    if result.status != "identified":
+        sentence, _, advice = result.reason.partition(" Check")
+        return Verdict(result.status, about, sentence, remarks=[f"Check{advice}"])
+    remarks: list[str | Link] = ["The payload is {:.2f} ± {:.2f} kg.".format(*fit.payload)]
+    if fit.currents:
+        remarks.append(
+            "The effort was taken as a motor current. Its gains, and so all masses, are known "
+            f"to {fit.gain_deviations.min():.0%} at best; see --loaded."
         )
-        if guessed := np.array(arm.joints)[~fit.known_rotors].tolist():
-            sentences.append(f"They do not show the rotor inertia of {', '.join(guessed)}.")
-        sentences.append(f"From now on, use {folder / 'task.yaml'}.")
-    text = textwrap.fill(" ".join(sentences), 100, break_on_hyphens=False, break_long_words=False)
-    return "\n".join([*lines, "", text, "", f"The report is {folder / 'report.html'}"])
+    left = f"{len(fit.undetermined)} of {len(fit.parameters)}"
+    remarks.append(Link(f"The logs leave {left} parameters undetermined.", "parameters"))
+    if guessed := np.array(fit.arm.joints)[~fit.known_rotors].tolist():
+        remarks.append(f"They do not show the rotor inertia of {', '.join(guessed)}.")
+    typed = words.command("learn", folder / "task.yaml", "recording.csv")
+    purpose = "Use its task from now on, as in"
+    return Verdict(result.status, about, result.reason, purpose, typed, remarks)
 
 
 @saving.save.register
@@ -267,7 +270,9 @@ def _save(result: Identified, path: Place) -> Path:
         result.summary(),
         task,
         remark,
-        report_html(result.summary(), result.fit.held_out),
+        report_html(
+            _verdict(result, folder), result.summary(), result.fit.held_out, task.arm.prismatic
+        ),
         good=good,
         inputs=result.sources,
         extra=extra,

@@ -1,7 +1,6 @@
 """What was learned from people: for Python, the terminal, result.json and the report."""
 
 import logging
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,9 @@ from arm_core.model.motion import Motion
 from arm_core.model.primitive import Prediction
 from arm_core.model.task import Task
 from arm_learning import saving
-from arm_learning.people_page import page_html
+from arm_learning.report import words
+from arm_learning.report.page import Verdict
+from arm_learning.report.people import report_html
 from arm_learning.values import Numbers, parse_duration, split_numbers
 from ioc_agents.graph import Graph
 from ioc_agents.people import LEARNED, WEIGHT_NAMES, Fit, Score, fit, prepare
@@ -116,13 +117,18 @@ class Learned:
             content["network"] = {**self.network, "disagreement": self._disagreement()}
         return {**content, "notes": list(self.notes)}
 
-    def text(self) -> str:
+    def verdict(self, folder: Path) -> Verdict:
+        """The result in words, and the command that plans with it once it is saved in `folder`."""
+        sentence, *remarks = self._sentences()
+        about = words.subject("Learned from demonstrations", self.task.arm)
+        typed = words.plan_command(folder, self.fit.primitive.mean[0])
+        return Verdict(self.status, about, sentence, "To plan it, type", typed, remarks)
+
+    def text(self, folder: Path = Path()) -> str:
         """For the terminal."""
-        rows = [f"{name:<22}{joints:>14}{tool:>14}" for name, joints, tool in self._score_table()]
-        wrap = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False).fill
-        headline, *rest = self._sentences()
-        parts = [wrap(headline), "\n".join(rows), "\n".join(map(wrap, rest))]
-        return "\n\n".join(filter(None, parts))
+        score = self._score_table()
+        table = f"{words.columns(score[0], score[1:])}\n\n" if score else ""
+        return table + words.verdict_text(self.verdict(folder), folder)
 
     def page_data(self) -> dict[str, Any]:
         """All that the report shows, as plain numbers and text. Curves are at even phases."""
@@ -144,7 +150,6 @@ class Learned:
             "joints": list(arm.joints),
             "units": ["m" if slides else "rad" for slides in arm.prismatic],
             "duration": self.fit.primitive.duration,
-            "sentences": self._sentences(),
             "score": self._score_table(),
             "learned": self._drawing(predicted.position[::2], *edges),
             "drawn": curves,
@@ -284,7 +289,7 @@ def _save(result: Learned, folder: Place) -> Path:
         result.summary(),
         result.learned_task,
         f"Learned by arm-learning from people's demonstrations. {CAVEAT}",
-        page_html(result.page_data()),
+        report_html(result.verdict(Path(folder)), result.page_data()),
         good=True,
         inputs=result.sources,
     )

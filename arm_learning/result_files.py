@@ -5,7 +5,7 @@ from typing import Any
 
 from arm_core.files import Place
 from arm_learning import saving
-from arm_learning.report.page import report_html
+from arm_learning.report.weights import report_html
 from arm_learning.results.result import Result, Team
 from ioc_agents.estimator.result import IDENTIFIED, Estimate
 
@@ -24,7 +24,7 @@ def write_result(result: Result, folder: Place) -> Path:
         summarise(result),
         task,
         remark,
-        report_html(result),
+        report_html(result, Path(folder)),
         good=result.status == IDENTIFIED,
         inputs=result.sources,
     )

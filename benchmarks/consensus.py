@@ -18,7 +18,7 @@ from arm_core.model.motion import Motion
 from arm_core.optimal.planner import plan
 from arm_core.task_file import make_task
 from arm_learning.experiments import ioc
-from arm_learning.results.words import overall_error
+from arm_learning.report.words import overall_error
 from arm_learning.system.demo import GLIMPSE, LOCKSTEP_DISPLACEMENT
 from arm_learning.tracking import run_closed_loop
 from benchmarks.common import print_table

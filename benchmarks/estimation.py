@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from arm_core.task_file import make_task
-from arm_learning.results.words import overall_error
+from arm_learning.report.words import overall_error
 from benchmarks.common import print_table
 from ioc_agents.segments import make_segments
 from testbed import estimation_baselines as baselines

@@ -11,7 +11,7 @@ from adp_controller.excitation import Excitation
 from testbed.real_arms import POSES, RealArm
 
 COST = [
-    {"feature": "torque_error", "weight": 1},
+    {"feature": "torque_error", "shared": True, "weight": 1},
     {"feature": "position", "weight": 400},
     {"feature": "velocity", "weight": 20},
 ]

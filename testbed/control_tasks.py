@@ -5,7 +5,7 @@ import numpy as np
 from arm_core.model.motion import Motion
 from arm_core.model.task import Task
 from arm_core.task_file import make_task
-from arm_learning.results.words import overall_error
+from arm_learning.report.words import overall_error
 from arm_sim.plant import Plant
 from ioc_agents.estimator import estimate
 from ioc_agents.segments import make_segments

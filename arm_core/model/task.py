@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -100,7 +100,7 @@ class Task:
     def uncertainty(self) -> Uncertainty | None:
         """How far the real arm and its sensors may be from the model; None if they are exact."""
         with within("model_uncertainty"):
-            return parse_uncertainty(self.entries.get("model_uncertainty"), self.arm)
+            return _uncertainty(self.entries.get("model_uncertainty"), self.arm)
 
     @property
     def reference(self) -> Reference:
@@ -194,7 +194,9 @@ def parse_task(
         with within("model_uncertainty"):
             if str(doubt := entries["model_uncertainty"]).lower().endswith(".json"):
                 entries["model_uncertainty"] = _path(folder, str(doubt))
-            parse_uncertainty(entries["model_uncertainty"], arm)
+            if isinstance(doubt, (list, dict)):
+                raise InputError("give a number such as 0.12, or the file that `identify` wrote")
+            _uncertainty(entries["model_uncertainty"], arm)
     references: tuple[Reference, ...] = ()
     kind, cost = "", Cost(())
     if "reference" in entries or "cost" in entries:
@@ -225,6 +227,10 @@ def parse_task(
     if task.primitive and cost.terms:
         raise InputError("primitive: it takes the place of 'reference' and 'cost'; keep one kind")
     return task
+
+
+# A task's copies share its arm, so its file is read once.
+_uncertainty = lru_cache(maxsize=16)(parse_uncertainty)
 
 
 def _path(folder: Path, text: str) -> Path:

@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
     import arm_learning as al
     from arm_core.recordings.recording import parse_range
-    from arm_learning.results.terminal import terminal_text
+    from arm_learning.report.words import terminal_text
     from arm_learning.saving import check_folder
 
     check_folder(arguments.out, [arguments.task, *arguments.recordings])
@@ -68,6 +68,5 @@ def run(arguments: argparse.Namespace) -> int:
         group=arguments.group,
     )
     folder = al.save(result, arguments.out) or arguments.out
-    text = result.text() if result.task.from_people else terminal_text(result)
-    print(f"{text}\n\nThe report is {folder / 'report.html'}")
+    print(result.text(folder) if result.task.from_people else terminal_text(result, folder))
     return int(result.exit_status)

@@ -23,8 +23,8 @@ from arm_core.ros import qos
 from arm_core.ros.node import Stoppable, declare, run
 from arm_core.task_file import load_task
 from arm_learning import msg
+from arm_learning.report.words import terminal_text
 from arm_learning.results.result import AgentOutcome, Result, Team
-from arm_learning.results.terminal import terminal_text
 from arm_learning.saving import save
 from arm_learning.system.parameters import MONITOR_PARAMETERS
 from ioc_agents.estimator import Estimate, estimate
@@ -126,7 +126,7 @@ class DemoMonitor(Node, Stoppable):
             self._settings.glimpse,
         )
         out = save(result, self._settings.out) or Path(self._settings.out)
-        print(f"\n{terminal_text(result)}\n\nOpen {out / 'report.html'}", flush=True)
+        print(f"\n{terminal_text(result, out)}", flush=True)
         self.exit_status = result.exit_status
 
 

@@ -106,7 +106,7 @@ class Teacher(Node, Stoppable):
             fits = [agent.protocol.estimate() for agent in agents]
             learned = replace(learned, agents=fits, network=network)
         out = save(learned, self.settings.out) or Path(self.settings.out)
-        say(f"\n{learned.text()}\n\nOpen {out / 'report.html'}")
+        say(f"\n{learned.text(out)}")
         return learned
 
     def _on_timer(self) -> None:

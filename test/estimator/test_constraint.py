@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from arm_core.errors import InputError
 from arm_core.optimal.riccati import extremals
-from arm_learning.results.words import overall_error
+from arm_learning.report.words import overall_error
 from ioc_agents.constraint import constraint, identifiable
 from ioc_agents.segments import make_segments
 from testbed.estimation_cases import endless_tracking, learn, truth, two_link

@@ -9,7 +9,7 @@ from arm_core.model.features import FEATURES, Feature
 from arm_core.model.integrators import INTEGRATORS
 from arm_core.model.motion import Motion
 from arm_core.task_file import load_task, make_task
-from arm_learning.results.words import overall_error
+from arm_learning.report.words import overall_error
 from ioc_agents.segments import make_segments
 from testbed import estimation_baselines as baselines
 from testbed import estimation_cases as cases

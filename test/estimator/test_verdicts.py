@@ -11,7 +11,7 @@ from arm_core.model.arm import Arm
 from arm_core.model.integrators import INTEGRATORS
 from arm_core.model.motion import Motion
 from arm_core.optimal.steps import advance
-from arm_learning.results.words import overall_error
+from arm_learning.report.words import overall_error
 from testbed import estimation_cases as cases
 from testbed.estimation_cases import (
     covered,

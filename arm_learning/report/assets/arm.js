@@ -1,6 +1,7 @@
-// The arm's picture. A pose is a list of [x, y, z]; `data.skeleton` says how they are joined.
+// The arm's animation. A pose is a list of [x, y, z]; `skeleton` says how they are joined.
 
-const camera = { yaw: data.skeleton.yaw, pitch: data.skeleton.pitch };
+const { skeleton } = data.animation ?? { skeleton: {} };
+const camera = { yaw: skeleton.yaw, pitch: skeleton.pitch };
 const TRAIL_SECONDS = 1.5;
 
 /** A point as [right, up, towards the viewer]. */
@@ -24,7 +25,7 @@ function poseAt(frames, fraction) {
 /** A function from points to pixels, which keeps the whole clip in the picture. */
 function framing(clip, width, height) {
   const points = [...clip.arm, ...(clip.reference ?? [])].flat();
-  const shadows = data.skeleton.planar ? [] : points.map(([x, y]) => [x, y, 0]);
+  const shadows = skeleton.planar ? [] : points.map(([x, y]) => [x, y, 0]);
   const view = [...points, ...shadows].map(seen);
   const [[left, right], [low, high]] = [0, 1].map((k) => extent(view.map((point) => point[k])));
   const zoom = Math.min((width - 70) / (right - left || 1), (height - 80) / (high - low || 1));
@@ -36,7 +37,7 @@ function framing(clip, width, height) {
 
 /** Grid lines: on the floor, or behind an arm that moves in a plane. */
 function floorLines(pixel, width, height) {
-  const { planar, reach } = data.skeleton;
+  const { planar, reach } = skeleton;
   const steps = Array.from({ length: planar ? 81 : 9 }, (_, i) => i - (planar ? 40 : 4));
   const [x, y] = pixel([0, 0, 0]);
   const size = 0.8 * reach;
@@ -48,9 +49,9 @@ function floorLines(pixel, width, height) {
 
 const strokes = (kind, lines) => svg("path", { class: kind, d: lines.map(pathThrough).join("") });
 
-/** Draw what stands still. Returns a function that draws the arm a fraction into the clip. */
-function setStage(node, width, height, clip) {
-  const { bones, tips, planar } = data.skeleton;
+/** Draw what stands still. `move` draws the arm a fraction into the clip. */
+const stage = (clip) => (node, width, height) => {
+  const { bones, tips, planar } = skeleton;
   const pixel = framing(clip, width, height);
   const links = (pose) => bones.map((bone) => bone.map((i) => pose[i]));
   const tracks = (frames) => tips.map((tip) => frames.map((pose) => pixel(pose[tip])));
@@ -61,12 +62,9 @@ function setStage(node, width, height, clip) {
     svg("circle", { class: "base", cx: baseX, cy: baseY, r: 16 }),
     strokes("route", tracks(clip.reference ?? [])),
     moving,
-    svg("text", { x: 12, y: 20 },
-      svg("tspan", { style: "fill: var(--accent)" }, "● "), "arm ",
-      ...(clip.reference ? [svg("tspan", { dx: 8, style: "fill: var(--ghost)" }, "● "), "reference"] : [])),
     svg("text", { x: width - 12, y: 20, "text-anchor": "end" }, planar ? "" : "drag to turn"),
   );
-  return (fraction) => {
+  const move = (fraction) => {
     const pose = poseAt(clip.arm, fraction);
     const now = Math.floor(fraction * (clip.arm.length - 1)) + 1;
     const length = Math.ceil((TRAIL_SECONDS * clip.arm.length) / (clip.end - clip.start));
@@ -84,4 +82,78 @@ function setStage(node, width, height, clip) {
       ]),
     );
   };
+  const mark = (colour) => svg("circle", { cx: 11, cy: 5, r: 5, style: `fill: var(--${colour})` });
+  const time = (frame) => clip.start + ((clip.end - clip.start) * frame) / (clip.arm.length - 1);
+  return {
+    move,
+    keys: [[mark("accent"), "arm"], ...(clip.reference ? [[mark("ghost"), "reference"]] : [])],
+    rows: () => [["time (s)", "point", "x (m)", "y (m)", "z (m)"],
+      ...clip.arm.flatMap((pose, frame) => pose.map((point, i) => [time(frame), i, ...point]))],
+  };
+};
+
+/** Plays the chosen clip over and over, with a cursor on the charts of errors and torques. */
+function startPlayer(clips) {
+  const [scrub, menu, button] = ["#scrub", "#clip", "#play"].map(find);
+  const figures = Object.fromEntries(["stage", "errors", "torques"].map((id) => [id, makeFigure(find(`#${id}`))]));
+  const movers = {};
+  let [clip, fraction, playing, before] = [clips[0], 0, false, null];
+
+  function show() {
+    const time = clip.start + fraction * (clip.end - clip.start);
+    for (const [id, move] of Object.entries(movers)) move(id === "stage" ? fraction : time);
+    scrub.value = fraction;
+    find("#clock").value = `${time.toFixed(1)} s`;
+  }
+
+  function draw(id) {
+    const drawing = id === "stage" ? stage(clip) : lineChart(clip[id]);
+    figures[id](id === "stage" ? clip.label : clip[id].title, (...place) => {
+      const drawn = drawing(...place);
+      movers[id] = drawn.move;
+      show();
+      return drawn;
+    });
+  }
+
+  function play(wanted) {
+    playing = wanted;
+    button.textContent = playing ? "Pause" : "Play";
+  }
+
+  function tick(now) {
+    if (playing && before !== null) {
+      fraction = (fraction + Math.min((now - before) / 1000, 0.1) / Math.max(clip.end - clip.start, 1)) % 1;
+      show();
+    }
+    before = now;
+    requestAnimationFrame(tick);
+  }
+
+  menu.append(...clips.map(({ label }) => html("option", {}, label)));
+  menu.hidden = clips.length === 1;
+  menu.onchange = () => {
+    [clip, fraction] = [clips[menu.selectedIndex], 0];
+    Object.keys(figures).forEach(draw);
+  };
+  button.onclick = () => play(!playing);
+  scrub.oninput = () => {
+    play(false);
+    fraction = Number(scrub.value);
+    show();
+  };
+  if (!skeleton.planar) {
+    const picture = find("#stage .picture");
+    picture.classList.add("turns");
+    picture.onpointerdown = (event) => picture.setPointerCapture(event.pointerId);
+    picture.onpointermove = (event) => {
+      if (!picture.hasPointerCapture(event.pointerId)) return;
+      camera.yaw -= event.movementX / 120;
+      camera.pitch = Math.max(0, Math.min(Math.PI / 2, camera.pitch + event.movementY / 120));
+      draw("stage");
+    };
+  }
+  menu.onchange();
+  play(!matchMedia("(prefers-reduced-motion: reduce)").matches);
+  requestAnimationFrame(tick);
 }

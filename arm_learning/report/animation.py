@@ -9,8 +9,17 @@ from arm_core.arrays import Array
 from arm_core.model import batch
 from arm_core.model.arm import Arm
 from arm_core.model.motion import Motion
+from arm_learning.report.page import (
+    Figure,
+    chart,
+    joint_lines,
+    keep_peaks,
+    resample,
+    rounded,
+    spread,
+    unit,
+)
 from arm_learning.report.skeleton import Skeleton
-from arm_learning.report.thinning import keep_peaks, resample, rounded, spread
 
 MOST_CLIPS = 12
 FRAME_RATE = 20
@@ -18,20 +27,20 @@ MOST_POINTS = 20_000  # of the skeleton, over all frames of all clips
 CHART_VALUES = 24_000  # in one kind of chart, over all clips
 
 
-def animation(arm: Arm, motions: Sequence[Motion]) -> dict[str, Any]:
-    """The skeleton, and a clip for each of a few motions. Those with a `reference` show it."""
+def animation(arm: Arm, motions: Sequence[Motion], worst: Sequence[int]) -> dict[str, Any]:
+    """The skeleton, and a clip for each of a few motions. Those with a `reference` show it.
+
+    Args:
+        worst: The motions that come first, whichever else are left out.
+    """
     skeleton = Skeleton(arm)
-    chosen = [motions[index] for index in spread(len(motions), MOST_CLIPS)]
+    order = [*worst[: MOST_CLIPS // 2], *spread(len(motions), MOST_CLIPS).tolist()]
+    chosen = [motions[index] for index in dict.fromkeys(order)][:MOST_CLIPS]
     clips = [_clip(skeleton, motion, len(chosen)) for motion in chosen]
     positions = [resample(motion.position, 20) for motion in chosen] or [np.zeros((1, arm.dof))]
     poses = skeleton.poses(np.concatenate(positions))
     figure = {"bones": skeleton.bones, "tips": skeleton.tips, "reach": float(np.abs(poses).max())}
-    return {"skeleton": {**figure, **skeleton.view(poses)}, "clips": clips}
-
-
-def unit(arm: Arm, turning: str, sliding: str) -> str:
-    """The unit of a quantity that the arm's joints have, of either kind or of both."""
-    return " or ".join(dict.fromkeys(sliding if slides else turning for slides in arm.prismatic))
+    return {"skeleton": {**figure, **skeleton.view(poses)}, "clips": clips, "motions": len(motions)}
 
 
 def _clip(skeleton: Skeleton, motion: Motion, clips: int) -> dict[str, Any]:
@@ -50,31 +59,33 @@ def _clip(skeleton: Skeleton, motion: Motion, clips: int) -> dict[str, Any]:
         "end": float(time[-1]),
         "arm": rounded(skeleton.poses(resample(position, frames))),
     }
+    ends, angle = (time[0], time[-1]), unit(arm.prismatic, "rad", "m")
     if motion.reference is None:
-        clip["errors"] = _chart(f"Position ({unit(arm, 'rad', 'm')})", position, values)
+        clip["errors"] = _chart(arm, "Position", angle, ends, keep_peaks(position, values))
     else:
         wanted = motion.reference.at(time)[0]
         clip["reference"] = rounded(skeleton.poses(resample(wanted, frames)))
-        title = f"Position minus reference ({unit(arm, 'rad', 'm')})"
-        clip["errors"] = _chart(title, position - wanted, values, may_stretch=True)
-    title = f"Torque ({unit(arm, 'N·m', 'N')})"
-    if motion.effort is None:
-        title += ", not recorded: estimated from the positions"
-        clip["torques"] = _chart(title, _torques(arm, resample(position, frames), duration), values)
-    else:
-        clip["torques"] = _chart(title, motion.effort[:rows], values)
+        errors = keep_peaks(position - wanted, values)
+        clip["errors"] = _chart(arm, "Position minus reference", angle, ends, errors, stretch=True)
+    title, effort = "Torque", motion.effort
+    if effort is None:
+        title = "Torque, not recorded: estimated from the positions"
+        effort = _torques(arm, resample(position, frames), duration)
+    effort = keep_peaks(effort[:rows], values)
+    clip["torques"] = _chart(arm, title, unit(arm.prismatic, "N·m", "N"), ends, effort)
     return clip
 
 
-def _chart(title: str, rows: Array, values: int, may_stretch: bool = False) -> dict[str, Any]:
+def _chart(
+    arm: Arm, title: str, units: str, ends: Any, rows: Array, stretch: bool = False
+) -> Figure:
+    """With `stretch`, a large start does not hide the small errors after it."""
     size = np.abs(rows).max(axis=1)
-    usual = float(np.quantile(size, 0.85)) if may_stretch else np.inf
-    stretched = 1e-4 * size.max() < usual < size.max() / 15
-    return {
-        "title": title + (", stretched near zero" if stretched else ""),
-        "rows": rounded(keep_peaks(rows, values).T, 5 if stretched else 4),
-        "knee": usual / 2 if stretched else None,
-    }
+    usual = float(np.quantile(size, 0.85)) if stretch else np.inf
+    if not 1e-4 * size.max() < usual < size.max() / 15:
+        return chart(title, units, joint_lines(arm.joints, ends, rows))
+    series = joint_lines(arm.joints, ends, rows, digits=5)
+    return chart(f"{title}, stretched near zero", units, series, knee=usual / 2)
 
 
 def _torques(arm: Arm, position: Array, duration: float) -> Array:
