@@ -152,7 +152,7 @@ def identify(
     """
     groups = [[logs] if isinstance(logs, Place) else list(logs), list(loaded)]
     paths = [Path(item) for group in groups for item in group if isinstance(item, Place)]
-    given, task = task, task_for_recordings(task, paths)
+    given, task = task, task_for_recordings(task, paths, topic)
     if not groups[0]:
         raise InputError("there is nothing to identify from; give at least one log")
     if bool(groups[1]) != (payload is not None):
@@ -271,7 +271,7 @@ def _save(result: Identified, path: Place) -> Path:
         task,
         remark,
         report_html(
-            _verdict(result, folder), result.summary(), result.fit.held_out, task.arm.prismatic
+            _verdict(result, Path()), result.summary(), result.fit.held_out, task.arm.prismatic
         ),
         good=good,
         inputs=result.sources,

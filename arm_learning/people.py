@@ -289,7 +289,7 @@ def _save(result: Learned, folder: Place) -> Path:
         result.summary(),
         result.learned_task,
         f"Learned by arm-learning from people's demonstrations. {CAVEAT}",
-        report_html(result.verdict(Path(folder)), result.page_data()),
+        report_html(result.verdict(Path()), result.page_data()),
         good=True,
         inputs=result.sources,
     )

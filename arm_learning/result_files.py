@@ -24,7 +24,7 @@ def write_result(result: Result, folder: Place) -> Path:
         summarise(result),
         task,
         remark,
-        report_html(result, Path(folder)),
+        report_html(result),
         good=result.status == IDENTIFIED,
         inputs=result.sources,
     )

@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     with inputs.within("--port"):
         port = int(inputs.bounded(arguments.port, 1024, 65_000))
-    task = task_for_recordings(arguments.task, arguments.recordings)
+    task = task_for_recordings(arguments.task, arguments.recordings, arguments.topic)
     motions = read_stretches(arguments.recordings, task, arguments.topic, use_effort=False).motions
     with closing(BrowserView(task, port)) as view, suppress(KeyboardInterrupt):
         print(f"Watch at {view.url}; Ctrl-C ends.", flush=True)

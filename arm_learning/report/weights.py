@@ -32,8 +32,8 @@ HISTORY_VALUES = 10_000  # over all agents
 RESIDUAL = "residual"
 
 
-def report_html(result: Result, folder: Path = Path()) -> str:
-    """The page of a result that is saved in `folder`."""
+def report_html(result: Result) -> str:
+    """The whole page."""
     with np.errstate(all="ignore"):  # a fit that diverged is drawn as a gap
         order = words.worst_first(result)
         drawn = _drawn(result, order)
@@ -49,7 +49,7 @@ def report_html(result: Result, folder: Path = Path()) -> str:
             _segments(result, order, drawn),
             Section("notes", "Notes", "What was repaired or left out.", notes=result.notes),
         ]
-    return page_html(words.verdict(result, folder), sections, clips if clips["clips"] else None)
+    return page_html(words.verdict(result, Path()), sections, clips if clips["clips"] else None)
 
 
 def _with_references(result: Result) -> list[Motion]:

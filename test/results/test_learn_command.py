@@ -132,7 +132,7 @@ def test_without_a_folder_the_result_goes_to_learned(recordings, tmp_path, monke
 
 def test_effort_can_be_left_out(learn, tmp_path):
     assert learn("--no-effort") == 0
-    assert "Torque (N\\u00b7m), not recorded" in (tmp_path / "out" / "report.html").read_text()
+    assert "Torque, not recorded" in (tmp_path / "out" / "report.html").read_text()
     assert read_result(tmp_path / "out")["weights"] == pytest.approx(WEIGHTS, rel=1e-6)
 
 
