@@ -91,7 +91,13 @@ def exact():
     cases += [("complete", 20, 0, 2), ("complete", 50, 0, 1)]
     print_table(
         "Rounds (and bytes) to agree on exact data",
-        ("Graph", "Agents", "Diameter", "`gossip`", "`projection`", "`least_squares`"),
+        (
+            "Graph",
+            "Agents",
+            "Diameter",
+            "`gossip`",
+            *(f"`{name}` (ours, reconstructed)" for name in ("projection", "least_squares")),
+        ),
         (row(*case) for case in cases),
     )
 
