@@ -19,12 +19,14 @@ from arm_core.files import refuse_to_overwrite_recording
 from arm_core.model.task import DescriptionNeededError, Task
 from arm_core.task_file import load_task, task_text
 from arm_core.topics import JOINT_STATES
+from arm_learning.saving import save
 from ioc_agents.graph import SHAPES, make_graph
 
 # Seconds that a node has to exit, unless it may be waiting for the user.
 EXIT_TIMEOUT = 15.0
 # Beyond this, agents share processes: each costs 100 MB, and localhost discovery finds only 32.
 MAX_AGENT_PROCESSES = 8
+AS_RUN = "task_as_run.yaml"
 
 
 class Role(enum.Enum):
@@ -77,13 +79,16 @@ def hardware_nodes(options: Options) -> list[NodeSpec]:
         options: Values of `arguments.HARDWARE`.
     """
     driver, path = load_profile(options.profile), Path(options.task).resolve()
-    model = {"task": str(path)}
+    out = output_folder(options.out, "hardware_output")
     if task := _checked_task(options, driver):
         with inputs.within(path):
             check_tracking(task, Limits.of(task.arm, driver))
-        model = {"task_text": task_text(task)}  # with the rotor inertias that the controller has
-    out = output_folder(options.out, "hardware_output")
+    # Whoever learns from this run needs the rotor inertias that the controller had.
+    model = {"task_text": task_text(task)} if task else {"task": str(path)}
     agents = agent_nodes(options, model, Role.OPTIONAL) if options.agents else []
+    if task and "rotor_inertia" in task.entries.keys() - load_task(path).entries.keys():
+        save(task, out / AS_RUN)
+        print(f"The arm's known rotor inertias were added to the task. Learn with {out / AS_RUN}")
     tracking = {
         "law": options.law,
         "excitation": options.excitation,

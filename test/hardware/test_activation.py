@@ -148,7 +148,8 @@ def test_the_arm_tracks_and_its_bag_goes_through_learn(probe, arm, adds_gravity)
     rig.finish()
 
     learned = probe.folder / "learned"
-    run = subprocess.run([*COMMAND, "learn", rig.task, rig.out, "--out", learned], timeout=200)
+    task = rig.out / "task_as_run.yaml" if arm is PANDA else rig.task
+    run = subprocess.run([*COMMAND, "learn", task, rig.out, "--out", learned], timeout=200)
     result = json.loads((learned / "result.json").read_text())
     assert (result["status"], run.returncode) in {("identified", 0), ("poor_fit", 3)}
     if result["status"] == "identified":

@@ -1,17 +1,23 @@
 """Driver profiles."""
 
+import json
 import re
+from argparse import Namespace
 from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hardware_rig import COST, PANDA
 
 from adp_controller.profile import Limits, load_profile, parse_profile
 from arm_core.errors import InputError
 from arm_core.inputs import parse_yaml
 from arm_core.model.arm import Arm
 from arm_core.ros.discovery import WHEELS, refuse_other_distribution
+from arm_core.task_file import load_task
+from arm_learning.system.arguments import HARDWARE
+from arm_learning.system.description import hardware_nodes
 from arm_learning.system.runner import run_nodes
 
 CONFIG = Path(__file__).parents[2] / "config"
@@ -64,6 +70,19 @@ def test_the_wheels_keep_out_of_another_distributions_domain(monkeypatch):
     monkeypatch.setenv("ROS_DISTRO", "humble")
     with pytest.raises(InputError, match="humble is sourced"):
         run_nodes([], "", {})
+
+
+def test_agents_and_a_later_learn_get_the_rotor_inertias_that_hardware_adds(tmp_path):
+    task = {"robot": "panda", "reference": {"sinusoid": PANDA["sinusoid"]}, "cost": COST}
+    (tmp_path / "task.yaml").write_text(json.dumps(task))
+    options = {argument.name: argument.default for argument in HARDWARE}
+    options |= {"task": str(tmp_path / "task.yaml"), "out": str(tmp_path), "agents": 1}
+    options["profile"] = str(CONFIG / "profiles" / "franka.yaml")
+    (agent,) = (n for n in hardware_nodes(Namespace(**options)) if n.executable == "ioc_agents")
+    known = PANDA["physics"]["rotor_inertia"][::-1]
+    assert parse_yaml(agent.parameters["task_text"])["rotor_inertia"] == known
+    assert load_task(tmp_path / "task_as_run.yaml").arm.rotor_inertia.tolist() == known
+    assert json.loads((tmp_path / "task.yaml").read_text()) == task
 
 
 def test_limits_follow_the_joints_names_and_never_exceed_the_urdfs():
