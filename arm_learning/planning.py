@@ -309,7 +309,10 @@ def _tracking_cost(plan: Plan) -> Cost:
     with within("robot: tracking needs its dynamics"):
         arm.require_inertia()
     inverse = np.linalg.inv(batch.mass_matrices(arm, poses[:: max(len(poses) // 20, 1)]))
-    effort = np.einsum("kjj->kj", inverse).mean(axis=0) ** 2
+    inertia = 1 / np.einsum("kjj->kj", inverse).mean(axis=0)
+    # A light wrist still has friction to overcome, and a rotor that the URDF does not show.
+    heaviest = [inertia[arm.prismatic == sliding].max() for sliding in arm.prismatic]
+    effort = np.maximum(inertia, np.divide(heaviest, 20)) ** -2.0
     weights = {"torque_error": effort, "position": BANDWIDTH**4, "velocity": 2 * BANDWIDTH**2}
     rounded = np.vectorize(lambda weight: float(f"{weight / effort.min():.3g}"))
     terms = [{"feature": name, "weight": rounded(w).tolist()} for name, w in weights.items()]
