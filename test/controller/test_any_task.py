@@ -7,7 +7,9 @@ from control_helpers import SLIDER, errors, on_reference, rms
 from adp_controller.controller import Controller
 from arm_core.errors import InputError
 from arm_core.model.arm import Arm
+from arm_core.model.integrators import stable_step
 from arm_core.model.motion import Motion
+from arm_core.optimal.steps import advance
 from arm_core.recordings.motion_csv import write_motion
 from arm_core.task_file import make_task
 from arm_learning.tracking import World, run_closed_loop
@@ -41,6 +43,15 @@ def test_a_public_xacro_settles_too(public_data):
 
 def test_the_panda_settles_too():
     settles_in_an_imperfect_world("panda")
+
+
+@pytest.mark.parametrize(("factor", "stable"), [(1, True), (1.5, False)])
+def test_the_stable_step_is_near_the_edge_of_rk4s_stability(factor, stable):
+    arm, q, v = Arm.load("two_link_horizontal"), np.array([0.3, 1.0]), np.array([0, 1e-9])
+    step = factor * stable_step(arm, q)
+    for _ in range(20):
+        q, v = advance(arm.acceleration, q, v, np.zeros(2), step)
+    assert (np.abs(v).max() < 1e-9) == stable
 
 
 def test_a_light_wrist_with_heavy_damping_settles():
