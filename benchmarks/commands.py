@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 import arm_learning as al
+from arm_core.recordings.motion_csv import write_motion
 from arm_core.ros import install
 from benchmarks.common import median_seconds, print_table
 
 GOALS = {
     "two_link": [1.57, 0],
-    "ur5": [0, -1.2, 1.2, -1, -1, 0],
     "panda": [0, -0.5, 0, -2, 0, 1.6, 0.8],
 }
 WEIGHTS = {"torque_error": 1, "position": 100, "velocity": 10}
@@ -65,8 +65,8 @@ def arm_rows(robot: str):
     files = noisy_recordings(task, starts, random)
     al.learn(task, files[:1])  # loads its modules
 
-    def motion(command: str, seconds: int, name: str = "") -> list:
-        start, out = ",".join(map(str, starts[0])), f"{robot}_{command}_{seconds}{name}.csv"
+    def motion(command: str, seconds: int) -> list:
+        start, out = ",".join(map(str, starts[0])), f"{robot}_{command}_{seconds}.csv"
         return [command, task, f"--start={start}", "--duration", seconds, "--out", out]
 
     for seconds in (DURATION, 10 * DURATION):
@@ -74,7 +74,7 @@ def arm_rows(robot: str):
         yield row(f"plan {seconds} s", robot, motion("plan", seconds), call)
 
     yield row("inspect", robot, ["inspect", files[0]])
-    for count, agents in ((USUAL_MOTIONS, None), (len(files), None), (10, 5), (len(files), 50)):
+    for count, agents in ((USUAL_MOTIONS, None), (len(files), None), (USUAL_MOTIONS, 4)):
         team = ["--agents", agents] if agents else []
         yield row(
             f"learn {count} motions" + (f", {agents} agents" if agents else ""),
@@ -83,11 +83,51 @@ def arm_rows(robot: str):
             partial(al.learn, task, files[:count], agents=agents),
         )
 
-    yield row("track 5 s, with training", robot, motion("track", 5, "_first"))
     al.track(task, starts[0], 0.1)
     for seconds in (5, 50):
         call = partial(al.track, task, starts[0], seconds)
         yield row(f"track {seconds} s", robot, motion("track", seconds), call)
+
+
+def people_rows(robot: str):
+    """One log at 100 Hz, in which a curved stroke is shown again and again with moves back."""
+    task, home = Path(f"{robot}_bare.yaml"), np.array(GOALS[robot], dtype=float)
+    task.write_text(f"robot: {robot}")
+    random, joints = np.random.default_rng(1), al.load_task(task).arm.joints
+    along = (1 - np.cos(np.linspace(0, np.pi, 250)))[:, None] / 2
+    reach, arc = random.uniform(0.2, 0.5, (2, len(home))) * [[1], [-1]]
+    for count in (10, 100):
+        parts = []
+        for _ in range(count):
+            there = along * reach * random.normal(1, 0.05) + np.sin(
+                np.pi * along
+            ) * arc * random.normal(1, 0.1)
+            parts += [0 * there[:120], there, there[[-1] * 120], (1 - along) * there[-1]]
+        position = home + np.vstack([*parts, parts[0]])
+        position += random.normal(0, 1e-4, position.shape)
+        log = f"{robot}_shown_{count}.csv"
+        write_motion(log, al.Motion(np.arange(len(position)) / 100, position), joints)
+        words = ["learn", task, log, "--out", f"{robot}_taught"]
+        yield row(f"learn {count} demonstrations", robot, words, partial(al.learn, task, log))
+    start, learned = ",".join(map(str, home)), f"{robot}_taught/task.yaml"
+    for seconds in (3, 30):
+        words = ["plan", learned, f"--start={start}", "--duration", seconds]
+        call = partial(al.plan, learned, home, seconds)
+        yield row(
+            f"plan {seconds} s as shown", robot, [*words, "--out", f"{robot}_{seconds}.csv"], call
+        )
+
+
+def identification_rows(robot: str):
+    task, start = f"{robot}_bare.yaml", ",".join(map(str, GOALS[robot]))
+    for seconds in (20, 200):
+        log = f"{robot}_excitation_{seconds}.csv"
+        words = ["identify", task, "--excitation", log, f"--start={start}", "--duration", seconds]
+        yield row(
+            f"excitation of {seconds} s", robot, words, partial(al.excite, task, start, seconds)
+        )
+        words = ["identify", task, log, "--out", f"{robot}_identified"]
+        yield row(f"identify {seconds} s", robot, words, partial(al.identify, task, log))
 
 
 def recording_row() -> tuple:
@@ -107,8 +147,10 @@ def rows():
     yield row("--help", "", ["--help"])
     for robot in GOALS:
         yield from arm_rows(robot)
-    yield row("demo, with training", "two_link", ["demo", "--out", "first"])
+        yield from people_rows(robot)
+        yield from identification_rows(robot)
     yield row("demo", "two_link", ["demo", "--out", "demo"])
+    yield row("demo --teach", "two_link", ["demo", "--teach", "--out", "taught"])
     yield row("inspect the demo's bag", "two_link", ["inspect", "demo/bag"])
     yield row("learn the demo's bag", "two_link", ["learn", "demo/task.yaml", "demo/bag"])
     yield recording_row()
@@ -121,7 +163,7 @@ def rows():
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        os.environ.update(XDG_CACHE_HOME=folder, ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
+        os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
         header = ["Job", "Arm", "Command", "Over the imports alone", "Python API"]
         print_table("Seconds", header, rows())
 
