@@ -39,7 +39,7 @@ def test_the_examples_run(page, tmp_path):
         if name := file_name(text):
             (tmp_path / name).write_text(text)
             if "robot:" in text:
-                assert load_task(tmp_path / name).cost.names
+                assert load_task(tmp_path / name).arm.joints
         elif kind in scripts:
             scripts[kind] += text
     command = f'arm-learning() {{ "{sys.executable}" -m arm_learning "$@"; }}\n'
