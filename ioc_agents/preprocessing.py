@@ -158,15 +158,18 @@ _CORNER = 8.0  # a parabola falls by about four times its top's height within ha
 _OVERSHOOT = 1.25  # how far torques derived from positions may pass a limit that they obey
 
 
-def find_levels(arm: Arm, motions: Sequence[Motion]) -> Array:
+def find_levels(task: Task, motions: Sequence[Motion]) -> Array:
     """Every level (k, 2, n) that may be a limit on −u and on u. Those not found are infinite."""
+    arm = task.arm
+    # Under filtered noise, the top of any peak looks flat for a few rows.
+    shortest = 16 if task.uncertainty else 4
     levels = np.full((len(motions) + 1, 2, arm.dof), np.inf)
     levels[-1] = arm.torque_limit
     for level, motion in zip(levels, motions, strict=False):
         if motion.effort is not None:
             for side, joint in np.ndindex(level.shape):
                 torque = _SIDES[side] * motion.effort[:-1, joint]
-                level[side, joint] = _plateau(torque, motion.position[:, joint])
+                level[side, joint] = _plateau(torque, motion.position[:, joint], shortest)
     return levels
 
 
@@ -196,8 +199,12 @@ def obeyed_limits(arm: Arm, derived: Array) -> Array:
     return _SIDES[:, None] * np.where(lasting > _OVERSHOOT * limit, np.inf, limit)
 
 
-def _plateau(torque: Array, position: Array) -> float:
-    """The level of a top that is flat but for noise and ends in a corner, or infinity."""
+def _plateau(torque: Array, position: Array, shortest: int) -> float:
+    """The level of a top that is flat but for noise and ends in a corner, or infinity.
+
+    Args:
+        shortest: The rows that a noisy one must last.
+    """
     top, largest = torque.max(), np.abs(torque).max()
     if not top > largest / 2:
         return np.inf
@@ -211,7 +218,7 @@ def _plateau(torque: Array, position: Array) -> float:
         around = torque[max(start - exact * (width // 2 + 1), 0) : end + width // 2 + 1]
         if width < 2 or top - around.min() <= _CORNER * tolerance:
             continue
-        noisy = width > 3 and np.median(np.abs(np.diff(run, 2))) > 0.15 * np.ptp(run)
+        noisy = width >= shortest and np.median(np.abs(np.diff(run, 2))) > 0.15 * np.ptp(run)
         middle = position[start + width // 4 : end - width // 4]
         holding_still = width > 8 and abs(middle[-1] - middle[0]) <= 0.01 * np.ptp(position)
         if (exact or noisy) and not holding_still:

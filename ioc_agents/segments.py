@@ -138,7 +138,7 @@ def make_segments(
             f"the motions have {total:,} steps after thinning, over the limit of {MAX_STEPS:,}; "
             "give fewer recordings, or time ranges"
         )
-    segments, levels = [], find_levels(task.arm, list(usable.values()))
+    segments, levels = [], find_levels(task, list(usable.values()))
     for index, motion, chosen in parts:
         whole = _make_segment(task, motion, index, chosen, levels)
         segments += whole.split(math.ceil(whole.length / LONGEST_SEGMENT))

@@ -85,7 +85,7 @@ def _differences(function: Callable[[Points], Array], points: Points, step: floa
     return np.stack(columns, axis=-1)
 
 
-class _Linear(Feature):
+class Linear(Feature):
     """One of position (block 0), velocity (1) and torque (2), less something fixed."""
 
     block: ClassVar[int]
@@ -97,7 +97,7 @@ class _Linear(Feature):
         return 0.0
 
 
-class Torque(_Linear):
+class Torque(Linear):
     """The total torque u."""
 
     name, block = "torque", 2
@@ -106,7 +106,7 @@ class Torque(_Linear):
         return points.torque
 
 
-class TorqueError(_Linear):
+class TorqueError(Linear):
     """μ = u − u_d."""
 
     name, block = "torque_error", 2
@@ -115,7 +115,7 @@ class TorqueError(_Linear):
         return points.torque - points.reference_torque
 
 
-class Position(_Linear):
+class Position(Linear):
     """q − q_d."""
 
     name, block = "position", 0
@@ -124,7 +124,7 @@ class Position(_Linear):
         return points.position - points.reference_position
 
 
-class Velocity(_Linear):
+class Velocity(Linear):
     """v − v_d."""
 
     name, block = "velocity", 1

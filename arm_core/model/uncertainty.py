@@ -152,13 +152,14 @@ def default_uncertainty(arm: Arm, spread: float = DEFAULT_SPREAD) -> Uncertainty
     links = block_diag(*(_body_root(body) for body in list(arm.model.inertias)[1:]))
     loads = np.zeros((len(inertias), 10, 10))
     for body, tip in tips.items():
-        loads[body - 1] = _payload_root(tip, 0.7 * mass, 0.08 * reach)
+        load = np.clip(_capacity(arm, body, tip), 0.1 * mass, 0.7 * mass)
+        loads[body - 1] = _moment_changes(tip, load, 0.08 * reach * np.eye(3))
     inertia = np.hstack([links, block_diag(*loads), np.sqrt(0.5) * inertias.reshape(-1, 1)])
 
     felt = np.diag(arm.mass_matrix(np.sin(1.0 + np.arange(n))))
     shifts = np.repeat([0.1 * lengths + 0.005 * reach, np.full(len(lengths), 0.04)], 3, axis=0)
     deviations = [
-        felt + 0.03 * rating,
+        np.hypot(felt, 0.03 * rating),
         2 * np.abs(arm.damping) + 0.25 * rating,
         2 * np.abs(arm.dry_friction) + 0.25 * rating,
         [8.0],
@@ -194,9 +195,13 @@ def _body_root(body: pin.Inertia) -> Array:
     return root
 
 
-def _payload_root(tip: Array, mass: float, size: float) -> Array:
-    """(10, 10): a load of about this mass and size near `tip`, per unit of spread."""
-    return _moment_changes(tip, mass, size * np.eye(3))
+def _capacity(arm: Arm, body: int, tip: Array) -> float:
+    """The mass at a body's `tip` that the joints can hold still in any pose, in kg."""
+    q = np.random.default_rng(0).uniform(-np.pi, np.pi, (50, arm.dof)) * ~arm.prismatic
+    regressors = batch.regressors(arm, q, 0 * q, 0 * q)
+    per_kilogram = regressors[..., 10 * body - 10 : 10 * body - 6] @ np.append(1.0, tip)
+    spare = arm.torque_limit - np.abs(regressors @ arm.inertias.ravel())
+    return float(np.min(spare / (np.abs(per_kilogram) + 1e-9)))
 
 
 def _moment_changes(centre: Array, mass: float, extent: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from arm_core.arrays import Array
 from arm_core.model import batch
 from arm_core.model.batch import acceleration_curvature
-from arm_core.model.features import Points
+from arm_core.model.features import Linear, Points
 from arm_core.model.integrators import substeps
 from arm_core.model.motion import Motion
 from arm_core.model.references import Reference
@@ -24,6 +24,7 @@ from arm_core.model.task import Task
 RK4 = ((0.0, 0.5, 0.5, 1.0), (1 / 6, 1 / 3, 1 / 3, 1 / 6))
 EULER = ((0.0,), (1.0,))
 _MOST_SUBSTEPS = 32
+_CACHED_STEPS = 32  # so many steps' Jacobians stay in the processor's cache
 
 Tableau = tuple[tuple[float, ...], tuple[float, ...]]
 
@@ -242,10 +243,15 @@ class Steps:
         jacobians = np.empty((length, count, len(self.horizon.membership), width)).swapaxes(0, 1)
         first = 0
         for term in self.horizon.task.cost.terms:
-            own = term.feature.jacobian(points)
-            own = own.reshape(count, length, -1, width) if own.ndim == 3 else own
-            np.matmul(own, self.chains, out=jacobians[:, :, first : first + own.shape[-2]])
-            first += own.shape[-2]
+            feature, last = term.feature, first + len(term.feature.components)
+            if isinstance(feature, Linear):
+                rows = slice(feature.block * width // 3, (feature.block + 1) * width // 3)
+                jacobians[:, :, first:last] = self.chains[:, :, rows]
+            else:
+                own = feature.jacobian(points)
+                own = own.reshape(count, length, -1, width) if own.ndim == 3 else own
+                np.matmul(own, self.chains, out=jacobians[:, :, first:last])
+            first = last
         return jacobians
 
     @property
@@ -270,7 +276,12 @@ class Steps:
         scale = 2 * np.outer(self.horizon.quadrature, self.horizon.membership @ weights)
         jacobians = self.residual_jacobians.swapaxes(0, 1)
         jacobians = jacobians.reshape(len(jacobians), scale.size, -1)
-        return jacobians.swapaxes(1, 2) @ (scale.reshape(-1, 1) * jacobians)
+        hessian = np.empty((len(jacobians), *2 * jacobians.shape[2:]))
+        for first in range(0, len(hessian), _CACHED_STEPS):
+            some = jacobians[first : first + _CACHED_STEPS]
+            scaled = scale.reshape(-1, 1) * some
+            np.matmul(some.swapaxes(1, 2), scaled, out=hessian[first : first + _CACHED_STEPS])
+        return hessian
 
     def curvature(self, weights: Array, costates: Array, stride: int = 1) -> Array:
         """What `hessian` lacks of the Hessian of the Hamiltonian wᵀφ + λᵀf, (N, 3n, 3n).

@@ -130,7 +130,7 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask, reach: flo
         and any(voting & ~fitted)
     ):
         status, reason = poor_fit("No goal explains the discounted motions. Leave them out.")
-    slack = _negligible(stack, point)
+    slack = 10 * _negligible(stack, point)
     if status == IDENTIFIED and np.any(
         np.abs(point - stack.centre) > reach * spread.widths + slack
     ):
@@ -138,7 +138,7 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask, reach: flo
 
     # Weights that will be believed converge fully; the others, to far inside their intervals.
     rough = 1e-2 if stack.model else 1e-3
-    slack = 10 * slack + spread.widths * (1e-6 if status == IDENTIFIED else rough)
+    slack = slack + spread.widths * (1e-6 if status == IDENTIFIED else rough)
     near = np.all((np.abs(point - stack.points) <= slack)[:, : stack.costs], axis=1)
     if stack.model:  # then even a small step in the weights may go with a much better fit
         gains = np.sum(

@@ -16,6 +16,7 @@ from ioc_agents.estimator.summary import cost_size
 from ioc_agents.segments import Segment
 
 _MOST_STEPS = 4
+_SMALL_STEP = 0.1  # of a signal's size
 _GOAL_SHIFT = 1e-5
 _VAGUE_ENDS = 30.0
 _KNOT_SPACING = 0.085  # seconds; second derivatives shape the steps, not the extremal they end on
@@ -129,14 +130,15 @@ class FittedExtremal:
         self._predict(point)
         task = self.model.task_at(self.task, point[self._costs :]) if self.model else self.task
         self.horizon = self.segment.horizon(task, self.goal)
-        for _ in range(2 if self.model else _MOST_STEPS):
+        for _ in range(_MOST_STEPS):
             informed = self.costates is not None
             regression, change = self._newton_step(point)
             if not np.abs((self.rows - self.segment.completed) / self.size).max() < 1e3:
                 raise FloatingPointError("the fit ran away from the data")
-            # A change well within the noise, or a millionth of the motion, has no second order.
-            within_noise = 0.3 * np.sqrt(regression.residuals.freedom.sum())
-            if informed and change < max(within_noise, 1e-6 * min(self.channels.size / self.noise)):
+            # The next pass makes good what a step leaves, unless its second order drowns the noise.
+            # After a tiny one there may be no next pass.
+            linear = change < _SMALL_STEP and change**2 < np.max(self.noise / self.channels.size)
+            if linear and (informed or change > _FINEST):
                 break
         factor, kept = np.zeros((size + 1, size + 1)), [*range(len(point)), size]
         factor[np.ix_(kept, kept)] = regression.factor / np.append(units, 1)
@@ -166,7 +168,7 @@ class FittedExtremal:
             hessian += steps.curvature(weights, self.costates, knot_stride(segment))
         gradient = steps.gradients @ weights
         family = self._family(point, steps, hessian, gradient)
-        local, measured = (5 if self.own_goal else 4) * n, self.channels.measured
+        local = (5 if self.own_goal else 4) * n
         regression = regress(self.channels, *self._equations(point, family), local, self.noise)
 
         response = np.vstack([regression.response, np.eye(len(point) + 1)])
@@ -187,7 +189,7 @@ class FittedExtremal:
         push = gradient + (hessian @ change[:-1, :, None])[..., 0]
         push += (costates[:, None] @ steps.jacobian)[:, 0]
         self.pinned = self.pinned & (push[:, 2 * n :] * (torque - self._middle()) < 0)
-        return regression, float(np.linalg.norm(change[:, measured] / self.noise))
+        return regression, float(np.sqrt(np.mean((change / self.size) ** 2)))
 
     def _family(self, point: Array, steps: Steps, hessian: Array, gradient: Array) -> Extremals:
         """All extremals near the rows: by the local unknowns, the point's entries, and the step."""

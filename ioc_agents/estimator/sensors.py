@@ -103,5 +103,9 @@ class TorqueBalance:
         self.bound = triangular_factor(over_misses(slopes)[..., :-1].reshape(-1, model.size))
         window = max(min(round(_WINDOW / segment.step), length // 8), 1)
         means = np.add.reduceat(slopes, np.arange(0, length, window)) / np.sqrt(window)
-        relative = over_misses(means)[:, n:].reshape(-1, model.size + 1)
-        self.equations = triangular_factor(10 * np.sqrt(len(means)) * relative)
+        relative = over_misses(means)[:, n:] * np.sqrt(len(means))
+        # What a first fit leaves over tells how far to trust each joint in the second.
+        first = model.guess(10 * relative.reshape(-1, model.size + 1))
+        left = np.sqrt(np.mean((relative @ np.append(first, 1.0)) ** 2, axis=0))
+        trusted = relative / np.clip(3 * left, 0.03, 3)[:, None]
+        self.equations = triangular_factor(trusted.reshape(-1, model.size + 1))

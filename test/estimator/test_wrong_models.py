@@ -11,6 +11,7 @@ from arm_core.errors import InputError
 from arm_core.model import batch, uncertainty
 from arm_core.optimal.steps import Horizon, Knots
 from ioc_agents.estimator.model import model_of
+from ioc_agents.segments import make_segments
 from testbed import estimation_cases as cases
 from testbed.estimation_cases import half_widths_off, learn, observe, truth, two_link
 from testbed.wrong_models import ERRORS, RealArm, positions_alone
@@ -151,3 +152,14 @@ def test_a_file_of_uncertainty_is_read_back_or_refused_by_its_fault(task, tmp_pa
         path.write_text(content)
         with pytest.raises(InputError, match=message):
             two_link(model_uncertainty=str(path))
+
+
+def test_a_short_flat_top_under_filtered_noise_is_no_torque_limit():
+    top = [58.48, 58.54, 58.49, 58.52, 58.11, 57.2, 56.0]
+    effort = np.outer(np.append(top, 56 - 0.6 * np.arange(1, 80)), [1, 0.3])
+    effort[7:] += np.random.default_rng(0).normal(0, 0.03, (79, 2))
+    time = 0.01 * np.arange(len(effort))
+    motion = al.Motion(time, np.outer(time, [1, 1]), np.ones_like(effort), effort)
+    for spread, found in ((0, True), (None, False)):
+        (segment,) = make_segments(two_link(model_uncertainty=spread), [motion])
+        assert segment.at_limit.any() == found
