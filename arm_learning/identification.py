@@ -25,7 +25,7 @@ from arm_core.task_file import as_task
 from arm_learning import saving
 from arm_learning.recorded_tasks import task_for_recordings
 from arm_learning.report import words
-from arm_learning.report.page import Link, Verdict
+from arm_learning.report.page import Link, Verdict, unit
 from arm_learning.results.result import NotIdentifiedError
 from arm_learning.values import Numbers, parse_start
 
@@ -114,6 +114,7 @@ class Identified:
             "reason": self.reason,
             "joints": joints,
             "held_out_error": {name: by_joint(error) for name, error in self.errors.items()},
+            "written_error": fit.written_error,
             "effort": EFFORTS[fit.currents],
             "gains": by_joint(self.gains),
             "gain_deviations": by_joint(self.gains * fit.gain_deviations),
@@ -214,13 +215,14 @@ def _is_usable(motion: Motion) -> bool:
 def terminal_text(result: Identified, folder: Path) -> str:
     """What the command prints of a result that it saved in `folder`."""
     fit, arm, errors = result.fit, result.fit.arm, result.errors
+    force, inertia = (unit(arm.prismatic, *both) for both in (("N·m", "N"), ("kg·m²", "kg")))
     columns = {
-        "error, N·m": errors["identified"],
+        f"error, {force}": errors["identified"],
         "URDF's error": errors["urdf"],
-        "rotor, kg·m²": arm.rotor_inertia,
+        f"rotor, {inertia}": arm.rotor_inertia,
         "damping": arm.damping,
-        "friction, N·m": arm.dry_friction,
-        **({"N·m per unit": result.gains} if fit.currents else {}),
+        f"friction, {force}": arm.dry_friction,
+        **({f"{force} per unit": result.gains} if fit.currents else {}),
     }
     cells = zip(arm.joints, *columns.values(), strict=True)
     table = words.columns(["joint", *columns], [[j, *map("{:.3g}".format, r)] for j, *r in cells])
@@ -233,6 +235,12 @@ def _verdict(result: Identified, folder: Path) -> Verdict:
         sentence, _, advice = result.reason.partition(" Check")
         return Verdict(result.status, about, sentence, remarks=[f"Check{advice}"])
     remarks: list[str | Link] = ["The payload is {:.2f} ± {:.2f} kg.".format(*fit.payload)]
+    if fit.written_error is not None:
+        error = np.sqrt(np.mean(fit.written_error**2))
+        remarks.append(
+            f"With only the friction that a URDF can state, and no offsets, it is {error:.3g}."
+        )
+        remarks.reverse()
     if fit.currents:
         remarks.append(
             "The effort was taken as a motor current. Its gains, and so all masses, are known "

@@ -213,7 +213,7 @@ class _Basis:
     def fit(self, rows: Array) -> Array:
         """The coefficients that come closest to a row for each point."""
         weighted = self.values[::3].T * self.weights
-        return np.linalg.solve(weighted @ self.values[::3], weighted @ rows)
+        return np.asarray(np.linalg.solve(weighted @ self.values[::3], weighted @ rows), float)
 
     def band(self, hessians: Array, final: Array) -> Array:
         """The coefficients' Hessian as LAPACK's lower band, transposed.
@@ -229,7 +229,8 @@ class _Basis:
             4, -1
         )
         size = (pieces + DEGREE) * n * self._width
-        return np.bincount(self._places, blocks.take(self._used), size).reshape(-1, self._width)
+        sums = np.bincount(self._places, blocks.take(self._used), size)
+        return np.asarray(sums, float).reshape(-1, self._width)
 
 
 class _Problem:

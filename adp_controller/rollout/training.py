@@ -235,7 +235,7 @@ class Background:
         if (far := far_terms(actor, reference, seed)) is not None:
             parts = (far.top_speed, far.modes, *far.network.weights)
             for shared, part in zip(self._shared, parts, strict=True):
-                shared[:] = part
+                shared[:] = np.asarray(part)
         os._exit(far is None)
 
     @property

@@ -56,17 +56,22 @@ def _shape(
     """Offsets from the start, velocities and accelerations, (3, N, n)."""
     rates = 2 * np.pi * random.uniform(BANDS[:-1], BANDS[1:], (arm.dof, len(BANDS) - 1))
     phases = random.uniform(0, 2 * np.pi, rates.shape)
-    waves = (np.sin(rates * time[:, None, None] + phases) / rates).sum(axis=-1)
+    sines = np.sin(rates * time[:, None, None] + phases)
     kind = arm.prismatic.astype(int)
     reach = np.take(FARTHEST, kind)
     low = np.maximum(0.95 * (bounds.lower - start), -reach)
     high = np.minimum(0.95 * (bounds.upper - start), reach)
-    waves *= (high - low) / 2 / np.abs(waves).max(axis=0)
+    fastest = np.minimum(0.95 * bounds.velocity, np.take(FASTEST, kind))
+    # The sines have equal speeds; a joint with little room needs the quick ones to be larger.
+    waves = np.zeros(sines.shape[:2])
+    for power in (1, 0, -1):
+        slow = np.abs(np.gradient(waves, time, axis=0)).max(axis=0) < fastest / 2
+        trial = (sines / rates**power).sum(axis=-1)
+        waves[:, slow] = (trial * (high - low) / 2 / np.abs(trial).max(axis=0))[:, slow]
     rise = np.clip(np.minimum(time, time[-1] - time) / min(RAMP, time[-1] / 2), 0, 1)[:, None]
     q = rise**3 * (10 - 15 * rise + 6 * rise**2) * (waves + (high + low) / 2)
     v = np.gradient(q, time, axis=0)
     v[[0, -1]] = 0
-    fastest = np.minimum(0.95 * bounds.velocity, np.take(FASTEST, kind))
     slower = np.minimum(1, fastest / np.abs(v).max(axis=0))
     return np.asarray(slower * np.array([q, v, np.gradient(v, time, axis=0)]))
 

@@ -1,7 +1,7 @@
 """The fit, its test on held-out time, and the nearest arm that a URDF and a task can state."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +71,7 @@ class Fit:
         payload: The mass at the tool beyond the URDF's, and its standard deviation, in kg.
         variation: (n,) the standard deviation of each joint's logged torque, in N·m.
         implausible: Whether the bodies had to go farther from the URDF's than any real arm's are.
+        written_error: (n,) the RMS error of `arm` alone at the held-out times, which it has seen.
     """
 
     model: TorqueModel
@@ -85,6 +86,7 @@ class Fit:
     held_out: list[HeldOut]
     variation: Array
     implausible: bool
+    written_error: Array | None = None
 
 
 def fit_arm(arm: Arm, logs: Sequence[Log], currents: bool | None, weighed: float = 0.0) -> Fit:
@@ -98,7 +100,7 @@ def fit_arm(arm: Arm, logs: Sequence[Log], currents: bool | None, weighed: float
         raise InputError(f"the logs are under {SHORTEST:g} s long; record the arm for longer")
     everything = [(log, 0, len(log.time)) for log in logs]
     training = [(log, 0, round((1 - HELD_OUT) * last)) for log, _, last in everything]
-    testing = [(log, first, len(log.time)) for log, _, first in training]
+    testing = [(log, first, len(log.time)) for log, _, first in training if first < len(log.time)]
     rows, effort = _survey(logs)
     if np.ptp(rows.q, axis=0).max() < LEAST_MOTION:
         raise InputError("the arm does not move in the logs; record it along an excitation motion")
@@ -118,13 +120,16 @@ def fit_arm(arm: Arm, logs: Sequence[Log], currents: bool | None, weighed: float
         noise = _noise(some, prior.model(x))
     factors = _factors(_pieces(training), prior.model(x), True)
     x = Posterior(prior, factors, noise).maximum(x)
-    held_out = [_held_out(arm, prior.model(x), part) for part in testing if part[1] < part[2]]
+    held_out = [_held_out(arm, prior.model(x), part) for part in testing]
 
     factors = _factors(_pieces(testing), prior.model(x), True, factors)
     for _ in range(2):
         posterior = Posterior(prior, factors, _noise(_pieces(everything), prior.model(x)))
         x = posterior.maximum(x)
-    return _summarise(arm, posterior, x, rows, effort, gain is not None, held_out)
+    fit = _summarise(arm, posterior, x, rows, effort, gain is not None, held_out)
+    plain = (_held_out(fit.arm, fit.model, part) for part in testing if not part[0].loaded)
+    errors = [part.measured - part.nominal for part in plain]
+    return replace(fit, written_error=_rms(np.concatenate(errors)))
 
 
 Part = tuple[Log, int, int]

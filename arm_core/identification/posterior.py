@@ -62,6 +62,8 @@ class Prior:
         mean[:, terms.DAMPING], mean[:, terms.DRY] = arm.damping, arm.dry_friction
         spread[:, terms.ROTOR] = np.where(rotors > 0, KNOWN_ROTOR, UNKNOWN_ROTOR)
         spread[:, terms.OFFSET], spread[:, terms.LOADED] = OFFSET * usual, FRICTION / 2
+        # An upright slide feels its load's weight as an offset, which belongs in the URDF's mass.
+        spread[arm.prismatic, terms.OFFSET] /= 50
         wrist = np.resize([0.1, 1, 1, 1], WRIST_TERMS) * WRIST * usual[-2:].min()
         gains = np.array([GAIN] * n + [COMMON_GAIN]) * (gain is not None)
 

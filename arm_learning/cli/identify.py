@@ -88,7 +88,7 @@ def _plan_excitation(arguments: argparse.Namespace) -> int:
     tracking = follow and al.tracking_task(plan, out)
     al.save(plan, out)
     swing = abs(plan.motion.position - plan.motion.position[0]).max()
-    print(f"Wrote {out}. No joint goes farther than {swing:.2g} from the start; clear that space.")
+    print(f"Wrote {out}. No joint goes farther than {swing:.2g} rad or m; clear that space.")
     if tracking:
         al.save(tracking, follow)
         print(f"Wrote {follow}. Run it with `arm-learning hardware`, and identify from its bag.")

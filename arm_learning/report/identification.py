@@ -36,16 +36,22 @@ def report_html(
         )
         for j, joint in enumerate(joints):
             series = [
-                line(name, ends, resample(torque[rows], MOST_VALUES // len(drawn))[:, j], *style)
-                for name, torque, *style in curves
+                line(
+                    name,
+                    ends,
+                    resample(torque[rows], MOST_VALUES // len(drawn))[:, j],
+                    colour,
+                    kind,
+                )
+                for name, torque, colour, kind in curves
             ]
             title = f"{joint}, {part.label}" if len(drawn) > 1 else joint
             figures.append(chart(title, units[j], series, id=f"torque-{number}-{j}"))
     lead = "The end of each log, which the fit had not seen, below 6 Hz."
     if len(drawn) < len(held_out) or any(len(part.time) > 2 * MOST_VALUES for part in drawn):
         lead += f" Drawn is about the first minute of {len(drawn)} of the {len(held_out)}."
-    by_joint = [
-        (Link(joint, f"torque-0-{j}"), *(f"{errors[k][joint]:.3g}" for k in ("identified", "urdf")))
+    by_joint: list[list[str | Link]] = [
+        [Link(joint, f"torque-0-{j}"), *(f"{errors[k][joint]:.3g}" for k in ("identified", "urdf"))]
         for j, joint in enumerate(joints)
     ]
     table = Table(("joint", "identified: RMS error", "the URDF's"), by_joint)

@@ -151,9 +151,9 @@ def _fits(result: Result, drawn: list[int]) -> Section:
     )
     if len(drawn) < len(result.segments):
         lead += f" There is room for {len(drawn)} of the {len(result.segments):,}."
-    views = list(dict.fromkeys(name for figure in figures for name in figure["views"]))
+    names = list(dict.fromkeys(name for figure in figures for name in figure["views"]))
     return Section(
-        "fits", "Each motion beside its fit", lead, figures, layout="gallery", views=views
+        "fits", "Each motion beside its fit", lead, figures, layout="gallery", views=names
     )
 
 

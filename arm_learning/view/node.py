@@ -121,7 +121,7 @@ class Viewer(Node):
         self._draw("trail", self._sketch.paths([poses[-TRAIL:]]))
         if self._settings.demonstrations:
             poses[:, arm.continuous] = np.unwrap(poses[:, arm.continuous], axis=0)
-            log = Motion(PERIOD * np.arange(len(poses)), poses)
+            log = Motion(PERIOD * np.arange(len(poses), dtype=np.float64), poses)
             shown = find_demonstrations(arm, [log], growing=True)
             self._draw("demonstrations", self._sketch.paths(move.position for move in shown))
 

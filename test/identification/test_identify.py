@@ -107,6 +107,21 @@ def test_the_files_serve_every_command(tmp_path, monkeypatch, capsys):
     assert main(["identify", "out/task.yaml", "log.csv", "--out", "out"]) == 2
 
 
+def test_a_load_on_an_upright_slide_goes_into_its_mass(tmp_path):
+    slide = """<robot name="lift"><link name="base"/><link name="carriage"><inertial>
+      <mass value="{}"/><inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/>
+      </inertial></link><joint name="z" type="prismatic"><parent link="base"/>
+      <child link="carriage"/><axis xyz="0 0 1"/><dynamics damping="1"/>
+      <limit lower="0" upper="0.2" effort="100" velocity="0.5"/></joint></robot>"""
+    stated, real = (
+        al.make_task({"robot": "robot_description"}, urdf=slide.format(m)) for m in (1.3, 1.9)
+    )
+    log = al.excite(real, [0.05]).motion
+    assert np.abs(log.velocity).max() > 0.14
+    found = al.load_task(al.save(al.identify(stated, [log]), tmp_path) / "task.yaml")
+    assert found.arm.gravity(np.zeros(1)) == pytest.approx(1.9 * 9.81, rel=0.005)
+
+
 def test_a_relative_mesh_is_still_found(tmp_path):
     (tmp_path / "a.stl").touch()
     mesh = '</inertial><visual><geometry><mesh filename="a.stl"/></geometry></visual>'

@@ -20,7 +20,14 @@ LAUNCH = [shutil.which("ros2"), "launch", "arm_learning"]
 
 
 def test_the_demo_launches_and_ends_by_itself(probe):
-    demo = probe.start(*LAUNCH, "demo.launch.py", "agents:=3", "graph:=path", "out:=out")
+    from visualization_msgs.msg import MarkerArray
+
+    markers = probe.collect(MarkerArray, "markers", 1)
+    options = "agents:=3", "graph:=path", "out:=out", f"namespace:={probe.namespace}"
+    demo = probe.start(*LAUNCH, "demo.launch.py", *options)
+    probe.until(
+        lambda: markers and {"arm", "reference"} <= {m.ns for m in markers[-1].markers}, 120
+    )
     assert demo.wait(250) == 0, demo.output()
     result = json.loads((probe.folder / "out" / "result.json").read_text())
     assert result["status"] == "identified"
