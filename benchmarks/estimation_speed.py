@@ -46,6 +46,7 @@ def rows():
     task = cases.two_link()
     motions = solve(task, cases.TWO_LINK_STARTS, 60, 0.05)
     yield _row("two_link", task, motions, repeats=9)
+    yield _row("two_link, uncertain model", task.with_entries(model_uncertainty=None), motions)
     yield _row("two_link", task, 10 * motions)
     yield _row("two_link, positions alone", task, motions, channels=("position",), repeats=9)
 
@@ -59,6 +60,8 @@ def rows():
     starts = PANDA_GOAL + np.random.default_rng(0).uniform(-0.5, 0.5, (5, 7))
     motions = [plan(task, np.append(start, np.zeros(7)), 5.0).motion for start in starts]
     yield _row("panda, RK4", task, motions, repeats=1)
+    uncertain = task.with_entries(model_uncertainty=None)
+    yield _row("panda, RK4, uncertain model", uncertain, motions, repeats=1)
     yield _row("panda, RK4", task, 10 * motions, repeats=1)
 
 

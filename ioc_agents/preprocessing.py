@@ -203,7 +203,7 @@ def _plateau(torque: Array, position: Array, shortest: int) -> float:
     """The level of a top that is flat but for noise and ends in a corner, or infinity.
 
     Args:
-        shortest: The rows that a noisy one must last.
+        shortest: The rows that a noisy one must last, unless its corner is very sharp.
     """
     top, largest = torque.max(), np.abs(torque).max()
     if not top > largest / 2:
@@ -218,7 +218,8 @@ def _plateau(torque: Array, position: Array, shortest: int) -> float:
         around = torque[max(start - exact * (width // 2 + 1), 0) : end + width // 2 + 1]
         if width < 2 or top - around.min() <= _CORNER * tolerance:
             continue
-        noisy = width >= shortest and np.median(np.abs(np.diff(run, 2))) > 0.15 * np.ptp(run)
+        long = width >= shortest or (width > 3 and top - around.min() > _CORNER**2 * tolerance)
+        noisy = long and np.median(np.abs(np.diff(run, 2))) > 0.15 * np.ptp(run)
         middle = position[start + width // 4 : end - width // 4]
         holding_still = width > 8 and abs(middle[-1] - middle[0]) <= 0.01 * np.ptp(position)
         if (exact or noisy) and not holding_still:

@@ -145,8 +145,8 @@ class Horizon:
         def accelerate(state: Array, torque: Array) -> Array:
             return batch.accelerations(self.task.arm, state[:, :n], state[:, n:], torque)
 
-        following, *stages = self._integrate(accelerate, z[:, : 2 * n], z[:, 2 * n :])
-        return following, np.concatenate(stages, axis=2)
+        following, states, torques = self._integrate(accelerate, z[:, : 2 * n], z[:, 2 * n :])
+        return following, np.concatenate([states, torques], axis=2)
 
     def _integrate(
         self, accelerate: Callable[[Array, Array], Array], state: Array, torque: Array

@@ -50,7 +50,7 @@ def combine(task: Task, rows: Array, reach: float = 1.0) -> Estimate:
         result = _from_constraints(task, summaries[kinds == Kind.CONSTRAINT])
     else:
         result = _from_nothing(task, summaries)
-    few = 0 < summaries["effectiveness"].sum() < len(result.names) - 1
+    few = summaries["energy"].any() and summaries["effectiveness"].sum() < len(result.names) - 1
     if few and result.status != UNIDENTIFIABLE:
         result = _too_few_equations(result)
     reports = zip(summaries["effectiveness"], misfit, discounted, strict=True)

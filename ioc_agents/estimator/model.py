@@ -140,7 +140,7 @@ class Model:
         rows, strengths = [triangular_factor(relative.reshape(-1, self.size)), speed], np.zeros(2)
         for _ in range(40):
             damping = np.vstack([s * part for s, part in zip(strengths, rows, strict=True)])
-            change = solve(np.vstack([equations, np.pad(damping, ((0, 0), (0, 1)))]))
+            change = _solve(np.vstack([equations, np.pad(damping, ((0, 0), (0, 1)))]))
             lightest = np.linalg.eigvalsh(relative @ change).min()
             too_far = np.array([lightest < 1 / _SHRINKING - 1, abs(speed[0] @ change) > 1])
             if not too_far.any():
@@ -252,7 +252,7 @@ class Model:
             np.tensordot(shares, x.reshape(len(shares), -1, *x.shape[1:]), 1)
             for x in horizon.targets
         )
-        points = Points(*np.hsplit(mean, 3), q, v, a, u, time)
+        points = Points(mean[:, :n], mean[:, n : 2 * n], mean[:, 2 * n :], q, v, a, u, time)
         push, by_torque, by_target = _torque_terms(horizon.task.cost, points, weights)
         scale = 2 * horizon.quadrature.sum()
         p = np.where(np.isnan(pinned), -scale * push, pinned)
@@ -265,9 +265,8 @@ class Model:
             columns[..., -1] = of_whole - columns[..., -1]
             # One rank-one update in place: these arrays are the largest of the fit.
             flat = columns.reshape(-1, columns.shape[-1]).T
-            return dger(
-                1.0, np.append(whole, 0), flat[-1].copy(), a=flat, overwrite_a=True
-            ).T.reshape(columns.shape)[..., :-1]
+            flat = dger(1.0, np.append(whole, 0), flat[-1].copy(), a=flat, overwrite_a=True)
+            return np.reshape(flat.T, columns.shape)[..., :-1]
 
         torque = exact_in_scale(self.torque_slopes(unknowns, motion, knots), points.torque)
         pulls = -slopes.swapaxes(1, 2) @ self._pulls(unknowns, motion, p, knots)
@@ -298,10 +297,10 @@ def mean_motion(steps: Steps) -> Array:
     return motion
 
 
-def solve(equations: Array) -> Array:
+def _solve(equations: Array) -> Array:
     """The x that makes equations @ [x, 1] least."""
     triangle = triangular_factor(equations)[: equations.shape[1] - 1]
-    return np.linalg.solve(triangle[:, :-1], -triangle[:, -1])
+    return np.asarray(np.linalg.solve(triangle[:, :-1], -triangle[:, -1]), float)
 
 
 def _on_arm(term: Term, arm: Arm) -> Term:

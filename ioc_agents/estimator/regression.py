@@ -105,7 +105,7 @@ class Channels:
         """
         from scipy.fft import dct
 
-        result = np.zeros((3, len(self.measured) // 3))
+        result = np.zeros((3, residuals.shape[1] // 3))
         for kind, values in zip(result, np.hsplit(residuals[1:-1], 3), strict=True):
             values = np.nan_to_num(values[:, np.isfinite(values).any(axis=0)])
             if values.size and len(values) >= _ROWS_TO_SEE_COLOUR:
@@ -224,7 +224,7 @@ def regress(
     if np.min(noise / channels.size) > _COARSE * np.sqrt(count):
         gram = rows.T @ rows + prior.T @ prior
         ridge = 10 * _RIDGE**2 * np.diag(gram) + 1e-200
-        triangle = np.linalg.cholesky(gram + np.diag(ridge)).T
+        triangle = np.asarray(np.linalg.cholesky(gram + np.diag(ridge)), float).T
     else:
         stack = np.zeros((count + len(prior) + width, width), order="F")
         stack[:count], stack[count:-width] = rows, prior

@@ -185,7 +185,7 @@ class Stack:
 def _bounded_solve(triangle: Array, low: Array, high: Array) -> Array:
     """The x within the bounds that makes triangle @ [x, 1] least."""
     matrix, target = triangle[: len(low), :-1], -triangle[: len(low), -1]
-    change = np.linalg.solve(matrix, target)
+    change = np.asarray(np.linalg.solve(matrix, target), float)
     if np.any(change < low) or np.any(change > high):
         from scipy.optimize import lsq_linear
 

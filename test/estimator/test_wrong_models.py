@@ -163,3 +163,19 @@ def test_a_short_flat_top_under_filtered_noise_is_no_torque_limit():
     for spread, found in ((0, True), (None, False)):
         (segment,) = make_segments(two_link(model_uncertainty=spread), [motion])
         assert segment.at_limit.any() == found
+
+
+def test_one_step_is_too_little_data_and_no_poor_fit(motions):
+    whole = observe(motions[:1], 0)[0]
+    step = al.Motion(
+        *(rows[:2] for rows in (whole.time, whole.position, whole.velocity, whole.effort))
+    )
+    assert learn(two_link(model_uncertainty=None), [step]).status == "unidentifiable"
+
+
+def test_saturated_torques_are_allowed_for(solve):
+    task = two_link(model_uncertainty=None)
+    motions = solve(task, [[0.3, 0.5], [2.6, -0.8], [0.8, -1.2], [2.2, 1]], 60, 0.05, [12, 4])
+    result = learn(task, observe(motions, 0))
+    assert result.status == "identified", result.reason
+    assert half_widths_off(result, truth(task)).max() < 2
