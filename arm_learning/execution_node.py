@@ -52,7 +52,7 @@ class _Topic:
         return bool(self._publisher.get_subscription_count())
 
     def prepare(self, path: Spline, tolerance: float) -> None:
-        self._message = _message(path, self._joints)
+        self._message = trajectory_message(path, self._joints)
 
     def send(self) -> None:
         self._publisher.publish(self._message)
@@ -61,7 +61,7 @@ class _Topic:
         return late > 0
 
     def stop(self, points: Spline) -> None:
-        self._publisher.publish(_message(points, self._joints))
+        self._publisher.publish(trajectory_message(points, self._joints))
 
     def stopped(self) -> bool:
         return bool(self._publisher.wait_for_all_acked(Duration(seconds=PERIOD)))
@@ -89,7 +89,7 @@ class _Action:
 
         bounds = tolerance + LAG * np.abs(path.velocity).max(axis=0)
         self._bounds = dict(zip(self._joints, bounds.tolist(), strict=True))
-        self._goal.trajectory = _message(path, self._joints)
+        self._goal.trajectory = trajectory_message(path, self._joints)
         self._goal.path_tolerance = [
             JointTolerance(name=joint, position=bound) for joint, bound in self._bounds.items()
         ]
@@ -137,7 +137,7 @@ class _Action:
             self.failure = f"the controller ended the goal with code {result.error_code}: {why}"
 
 
-def _message(path: Spline, joints: tuple[str, ...]) -> Any:
+def trajectory_message(path: Spline, joints: tuple[str, ...]) -> Any:
     """Its stamp is zero, so it starts on arrival, and from where the arm then is."""
     rows = zip(path.time.tolist(), path.position.tolist(), path.velocity.tolist(), strict=True)
     points = [

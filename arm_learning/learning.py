@@ -11,7 +11,7 @@ import arm_learning.result_files  # noqa: F401  (lets `save` write a result)
 from arm_core import inputs
 from arm_core.errors import InputError
 from arm_core.files import Place
-from arm_core.model.motion import CHANNELS, Motion
+from arm_core.model.motion import Motion, checked_motion
 from arm_core.model.task import Task
 from arm_core.recordings.recording import Range, Recordings, read_recordings, read_stretches
 from arm_learning.people import learn_from
@@ -65,7 +65,7 @@ def learn(
         raise InputError("a graph or a protocol needs agents; say how many with --agents")
     network = None if agents is None else make_graph(graph or "ring", agents)
     protocol = inputs.choice(protocol or PROTOCOL_NAMES[0], "protocol", PROTOCOL_NAMES)
-    motions = [_checked(item, blind) for item in given if isinstance(item, Motion)]
+    motions = [checked_motion(item, blind.arm.dof) for item in given if isinstance(item, Motion)]
     sources = [Path(item).absolute() for item in (task, graph, *paths) if isinstance(item, Place)]
     reader = read_stretches if blind.from_people else read_recordings
     effort = use_effort and not blind.from_people
@@ -83,22 +83,6 @@ def learn(
         else learn_alone(blind, motions)
     )
     return replace(result, notes=read.notes, sources=sources)
-
-
-def _checked(motion: Motion, task: Task) -> Motion:
-    """A motion from memory has passed through no reader."""
-    arrays = {name: getattr(motion, name) for name in ("time", *CHANNELS)}
-    given: dict[str, Any] = {k: np.asarray(v, float) for k, v in arrays.items() if v is not None}
-    motion = replace(motion, **given)
-    shape = len(motion.time), task.arm.dof
-    channels = (c for c in (motion.position, motion.velocity, motion.effort) if c is not None)
-    with inputs.within(motion.label or "motion"):
-        if shape[0] < 2 or any(channel.shape != shape for channel in channels):
-            raise InputError(f"give two or more rows, and channels of the shape {shape}")
-        even = np.all(np.abs(np.diff(motion.time) - motion.step) < 1e-3 * motion.step)
-        if not (even and np.isfinite(motion.position).all()):
-            raise InputError("give evenly rising times and finite positions, or a CSV file")
-    return motion
 
 
 def learn_alone(task: Task, motions: Sequence[Motion]) -> Result:

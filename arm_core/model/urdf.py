@@ -309,7 +309,7 @@ def _check_links(root: ET.Element, model: pin.Model) -> None:
         tensor = [[float(inertia.get("i" + min(a + b, b + a), 0)) for a in "xyz"] for b in "xyz"]
         lowest, _, highest = np.linalg.eigvalsh(tensor)
         moves = model.frames[model.getFrameId(name, pin.FrameType.BODY)].parentJoint
-        if moves and lowest < -ROUNDING * highest - 1e-12:
+        if moves and (lowest < -ROUNDING * highest - 1e-12 or np.diag(tensor).min() < -1e-12):
             raise InputError(
                 f"link '{name}' has an impossible inertia, with a principal moment of "
                 f"{lowest:.3g}; correct its <inertia>"

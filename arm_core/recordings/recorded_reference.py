@@ -47,6 +47,8 @@ def reference_through(*motions: Motion) -> Spline:
         path = Spline(first.time - first.time[0], first.position, v)
     else:
         path = _without_ringing(_through_positions(motions), first)
+        if not v[-1].any() and np.abs(path.velocity[-1]).max() > CREEP:  # a plan of few rows
+            path = Spline(first.time - first.time[0], first.position, v)
     if path.end <= BRAKING_TIME or not AT_REST < np.abs(path.velocity[-1]).max() <= CREEP:
         return path
     return path.then(stop_along(path, path.end - BRAKING_TIME / 2, BRAKING_TIME))

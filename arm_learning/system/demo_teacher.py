@@ -4,14 +4,15 @@ import time
 from pathlib import Path
 
 import numpy as np
-from rclpy.duration import Duration
-from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+from trajectory_msgs.msg import JointTrajectory
 
 from arm_core import topics
 from arm_core.errors import ArmLearningError
 from arm_core.model.motion import Motion
+from arm_core.recordings.recorded_reference import reference_through
 from arm_core.ros import qos
 from arm_core.ros.node import run
+from arm_learning.execution_node import trajectory_message
 from arm_learning.msg import Tracking
 from arm_learning.planning import plan
 from arm_learning.saving import save
@@ -62,7 +63,9 @@ class DemoTeacher(Teacher):
         goal, position = self._plan.position[-1], np.array(tick.position)
         if not self._sent and self._voice.get_subscription_count():
             self._sent = True
-            self._voice.publish(trajectory_message(self._plan, self.task.arm.joints))
+            self._voice.publish(
+                trajectory_message(reference_through(self._plan), self.task.arm.joints)
+            )
         self._worst = max(self._worst, np.abs(position - tick.reference_position).max())
         if np.abs(goal - tick.reference_position).max() < 1e-9:
             self._arrival = min(self._arrival, tick.time)
@@ -70,19 +73,6 @@ class DemoTeacher(Teacher):
             worst, miss = 1e3 * self._worst, 1e3 * np.abs(position - goal).max()
             say(f"It kept within {worst:.2g} mrad of the plan, and ended {miss:.2g} mrad off.")
             self.exit_status = 0
-
-
-def trajectory_message(motion: Motion, joints: tuple[str, ...]) -> JointTrajectory:
-    assert motion.velocity is not None
-    points = [
-        JointTrajectoryPoint(
-            positions=q.tolist(),
-            velocities=v.tolist(),
-            time_from_start=Duration(seconds=t).to_msg(),
-        )
-        for t, q, v in zip(motion.time, motion.position, motion.velocity, strict=True)
-    ]
-    return JointTrajectory(joint_names=list(joints), points=points[1:])
 
 
 def main() -> int:

@@ -219,6 +219,7 @@ def test_public_arms_load(public_data, file, options, dof):
         ("<sdf/>", None, "<sdf>"),
         (MIXED.replace('ixy="0.001"', 'ixy="0.03"', 1), None, "link 'a' has an impossible inertia"),
         (MIXED.replace('iyy="0.03"', 'iyy="-0.03"', 1), None, "link 'a' has an impossible inertia"),
+        (MIXED.replace('izz="0.04"', 'izz="-0.0001"', 1), None, "link 'a' has an impossible"),
         (MIXED.replace('child link="finger"', 'child link="b"'), None, "'b' is the child of 2"),
         (MIXED.replace('mimic joint="bend"', 'mimic joint="grip"'), None, "'grip' mimics itself"),
         (f"<robot>{'<a>' * 50_000}{'</a>' * 50_000}</robot>", None, "nested over 64 deep"),

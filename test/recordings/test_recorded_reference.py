@@ -104,3 +104,13 @@ def test_the_smoother_solves_its_least_squares_problem():
     third = np.array([np.roll(np.pad(THIRD_DIFFERENCE, (0, 26)), k) for k in range(27)])
     expected = np.linalg.solve(np.eye(30) + 7 * third.T @ third, values)
     np.testing.assert_allclose(values - _residual(values, 7.0), expected, atol=1e-10)
+
+
+def test_a_plan_of_few_rows_ends_at_rest():
+    time = np.linspace(0, 2, 9)
+    position = np.sin(np.pi * time)[:, None] ** 2 * [1.0, 0.3] * (1 + time[:, None])
+    velocity = np.gradient(position, time, axis=0)
+    velocity[[0, -1]] = 0
+    reference = reference_through(Motion(time, position, velocity))
+    assert reference.at(2.0)[0] == pytest.approx(position[-1])
+    assert not reference.velocity[-1].any()
