@@ -204,7 +204,9 @@ class _Request:
         task, motion = free.task, free.motion
         if not self.vias:
             try:
-                return replace(free, gaps=tuple(scene.check(_rows(motion)) if scene.names else ()))
+                spare = splines.MARGIN / 4 * ~scene.own
+                gaps = scene.check(_rows(motion), spare=spare) if scene.names else ()
+                return replace(free, gaps=tuple(gaps))
             except InputError:
                 pass  # it is in collision
         end = motion.position[-1]

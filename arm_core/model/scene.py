@@ -172,12 +172,13 @@ class Scene:
         if not self.own.any() and not self.unchecked:
             self.unchecked = "the URDF has no <collision> shapes that could meet"
 
-    def check(self, reference: Reference, leaving: bool = False) -> list[Gap]:
+    def check(self, reference: Reference, leaving: bool = False, spare: Any = 0.0) -> list[Gap]:
         """Raise an `InputError` that names link, obstacle and time, unless the motion is clear.
 
         Args:
             leaving: The motion starts where the arm happens to stand. What is too near there may
                 stay so, but may come no nearer.
+            spare: Metres to keep on top of those required; one number, or (P,).
 
         Returns:
             The least gap to an obstacle, then that between links, where there are such pairs.
@@ -189,7 +190,7 @@ class Scene:
         times = np.union1d(times, np.linspace(times[0], times[-1], count + 1))
         blocks = np.array_split(times, len(times) // 500 + 1)
         poses = np.vstack([reference.at(block)[0].copy() for block in blocks])
-        required = self.required
+        required = self.required + spare
         if leaving:
             required = np.minimum(required, self.distances(poses[0]) - TOUCHING)
         return self.check_poses(poses, times, required)

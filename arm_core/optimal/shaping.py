@@ -38,12 +38,13 @@ def find_path(problem: Problem, cost: Cost, coefficients: Array) -> Array:
     poses = problem.states(wish, phase)[0]
     if problem.scene.is_clear(poses, problem.wanted - MARGIN / 3):
         return wish
+    required = problem.scene.required + problem.spare
     for guess in _guesses(problem, wish):
         for density in (8, 24):  # a thin obstacle can slip between samples
             guess, kept = splines.optimise(replace(problem, density=density), cost, guess)
             if not kept:
                 break
-            if problem.scene.is_clear(problem.states(guess, phase)[0], problem.scene.required):
+            if problem.scene.is_clear(problem.states(guess, phase)[0], required):
                 return guess
     try:
         problem.scene.check_poses(poses, problem.duration * phase, problem.wanted)
@@ -76,7 +77,7 @@ def find_motion(
         rows = Spline(time, q, v)
         excess = limit_excess(arm, rows, bounds)
         try:
-            problem.scene.check(rows)
+            problem.scene.check(rows, spare=problem.spare)
             fault = "" if excess.max() <= 1e-9 else "a limit is passed"
         except InputError as error:
             fault = str(error)

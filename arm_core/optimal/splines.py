@@ -127,6 +127,11 @@ class Problem:
         fixed = [self.scene.distances(q) for q in (self.start[0], self.goal, *self.vias[1])]
         return np.asarray(np.min([self.scene.required + MARGIN, *fixed], axis=0))
 
+    @property
+    def spare(self) -> Array:
+        """(P,) the part of that margin which must hold everywhere, however the rows are joined."""
+        return (self.wanted - self.scene.required) / 4
+
     @cached_property
     def differences(self) -> Array:
         """(K − 1, K): from the coefficients to those of the velocity."""
