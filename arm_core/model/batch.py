@@ -18,9 +18,8 @@ def torques(arm: Arm, q: Array, v: Array, a: Array) -> Array:
 def accelerations(arm: Arm, q: Array, v: Array, u: Array) -> Array:
     """Forward dynamics."""
     if arm.coupling is not None:  # Pinocchio's forward dynamics know no mimic joints
-        return np.linalg.solve(mass_matrices(arm, q), (u - torques(arm, q, v, 0 * v))[..., None])[
-            ..., 0
-        ]
+        net = u - torques(arm, q, v, 0 * v)
+        return np.asarray(np.linalg.solve(mass_matrices(arm, q), net[..., None])[..., 0], float)
     return _over_rows("aba", arm, q, v, u - arm.friction(v))
 
 
@@ -28,7 +27,7 @@ def mass_matrices(arm: Arm, q: Array) -> Array:
     """M(q), (N, n, n)."""
     model, data, crba = arm.model, arm.data, pin.crba
     matrices = np.empty((len(q), model.nv, model.nv))
-    for index, position in enumerate(*_in_model(arm, q)):
+    for index, position in enumerate(_in_model(arm, q)[0]):
         matrices[index] = crba(model, data, position)
     return _square(arm, matrices)
 
@@ -44,9 +43,10 @@ def linearise(arm: Arm, q: Array, v: Array, u: Array) -> tuple[Array, Array]:
     model, data, derivatives = arm.model, arm.data, pin.computeABADerivatives
     a, blocks = np.empty((len(q), n)), np.empty((3, len(q), n, n))
     rows = _in_model(arm, q, v, u - arm.friction(v))
-    for row, by_q, by_v, by_u, *point in zip(a, *blocks, *rows, strict=True):
-        by_q[...], by_v[...], by_u[...] = derivatives(model, data, *point)
-        row[...] = data.ddq
+    by_q, by_v, by_u = blocks
+    for k, (position, velocity, torque) in enumerate(zip(*rows, strict=True)):
+        by_q[k], by_v[k], by_u[k] = derivatives(model, data, position, velocity, torque)
+        a[k] = data.ddq
     blocks = _square(arm, blocks)
     blocks[1] -= blocks[2] * arm.friction_slope(v)[:, None, :]
     return arm.generalised(a), np.concatenate(blocks, axis=2)

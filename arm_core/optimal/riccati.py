@@ -89,7 +89,7 @@ def backward_step(jacobian: Array, hessian: Array, later: Array) -> tuple[Array,
     """
     states = later.shape[-1]
     # For one small matrix, these calls take a half and a fifth of the time of the general ones.
-    product = np.dot if hessian.ndim == jacobian.ndim == later.ndim == 2 else np.matmul
+    product = np.ndarray.dot if hessian.ndim == jacobian.ndim == later.ndim == 2 else np.matmul
     total = hessian + product(jacobian.swapaxes(-1, -2), product(later, jacobian))
     inner, cross = total[..., states:, states:], total[..., states:, :states]
     gain = dgesv(inner, cross)[2] if total.ndim == 2 else np.linalg.solve(inner, cross)
