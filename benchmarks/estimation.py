@@ -1,7 +1,5 @@
 """The estimator's error and coverage beside the baselines and the Cramér-Rao bound."""
 
-import time
-
 import numpy as np
 
 from arm_core.task_file import make_task
@@ -82,9 +80,7 @@ def compare(task, motions, sensitivities, channels):
     """One row of each table."""
     true, bound = cases.truth(task), Bound(task, sensitivities, channels)
     draws = [cases.observe(motions, seed, NOISE, channels) for seed in range(SEEDS)]
-    started = time.process_time()
     results = [cases.learn(task, draw) for draw in draws]
-    seconds = (time.process_time() - started) / SEEDS
     ours = rms([overall_error(result.weights, true) for result in results])
     segments = [make_segments(task, draw) for draw in draws]
     theirs = []
@@ -98,7 +94,6 @@ def compare(task, motions, sensitivities, channels):
         f"{np.mean([cases.covered(result, true) for result in results]):.1%}",
         f"{rms([np.abs(result.weights / true - 1).max() for result in results]):.2%}",
         sum(result.status == "identified" for result in results),
-        f"{seconds:.2f}",
     )
     return [f"{value:.1e}" for value in (*theirs, ours, bound.expected(NOISE))], quality
 
@@ -117,7 +112,7 @@ def main():
     header = ("Over the bound", "Over the bound, same draws", "Over inverse KKT", "Coverage")
     print_table(
         "Maximum likelihood",
-        ("Arm", "Measured", *header, "Worst weight", f"Identified of {SEEDS}", "Seconds"),
+        ("Arm", "Measured", *header, "Worst weight", f"Identified of {SEEDS}"),
         [(*key, *quality) for key, (_, quality) in rows.items()],
     )
 
