@@ -87,13 +87,16 @@ def figaroh(arm, training, testing, wrist):
 
 
 def compare(task, motion):
-    """Each method's RMS error over all joints below 6 Hz, on the end of the log, and its seconds.
+    """Each method's RMS error over all joints below 6 Hz, on the log's end and where the arm
+    moves in it; and its seconds.
 
     A peer gets the best of its settings, chosen on that same end.
     """
     arm, split = task.arm, round(TRAINING * len(motion.time))
     training, testing = part(motion, slice(split)), part(motion, slice(split, None))
     wrists = np.empty((0, arm.dof)), np.eye(arm.dof)[-2:].sum(axis=0, keepdims=True)
+
+    moving = np.abs(kinematics(testing)[1]).max(axis=1) > 0.02
 
     def ours():
         model = al.identify(task, [training])
@@ -106,7 +109,8 @@ def compare(task, motion):
     def score(method):
         begun = time.process_time()
         error = low_pass(method() - testing.effort, CUTOFF, motion.step)
-        return np.sqrt(np.mean(error**2)), time.process_time() - begun
+        seconds = time.process_time() - begun
+        return np.sqrt(np.mean(error**2)), np.sqrt(np.mean(error[moving] ** 2)), seconds
 
     methods = {
         "identify": [ours],
@@ -142,11 +146,9 @@ def main(robot=DATA / "tx40.urdf", log=DATA / "tx40.csv"):
         task = al.make_task({"robot": str(robot)})
         motion = max(read_stretches(log, task).motions, key=lambda motion: len(motion.time))
         results = compare(task, motion)
-        print(f"| {Path(log).name} | Held-out RMS | Ours over it | Seconds |\n|---|---|---|---|")
-        for name, (error, seconds) in results.items():
-            print(
-                f"| {name} | {error:.3f} | {results['identify'][0] / error:.2f} | {seconds:.2f} |"
-            )
+        print(f"| {Path(log).name} | Held-out RMS | While moving | Seconds |\n|---|---|---|---|")
+        for name, row in results.items():
+            print("| {} | {:.2f} | {:.2f} | {:.2f} |".format(name, *row))
     if len(sys.argv) == 1:
         growth()
 

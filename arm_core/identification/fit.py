@@ -32,6 +32,8 @@ WIDENING = 1.3
 AS_TORQUE, AS_CURRENT = (0.1, 3.0), (0.03, 5.0)
 # Bodies this many standard deviations from the prior, as a root mean square, are no real arm's.
 IMPLAUSIBLE = 2.0
+# Nor is one that needs under this share of the URDF's gravity torque: its log left gravity out.
+WEIGHTLESS = 0.15
 # The range of `friction_velocity`. A lower one would make every simulation stiff.
 FRICTION_VELOCITIES = (0.02, 3.0)
 
@@ -115,8 +117,10 @@ def fit_arm(arm: Arm, logs: Sequence[Log], currents: bool | None, weighed: float
     some = list(_pieces(training))
     some = some[:: -(-len(some) // FIRST_PIECES)]
     factors, noise = _factors(some, prior.model(x), False), 0.3 * _rms(effort)
-    for _ in range(3):
-        x = Posterior(prior, factors, noise).maximum(x)
+    for _ in range(5):
+        posterior = Posterior(prior, factors, noise)
+        x = posterior.maximum(x)
+        x = prior.loosen(x, posterior.spread(x, np.zeros((6 * len(arm.inertias), 0)))[0])
         noise = _noise(some, prior.model(x))
     factors = _factors(_pieces(training), prior.model(x), True)
     x = Posterior(prior, factors, noise).maximum(x)
@@ -286,8 +290,13 @@ def _summarise(
         prior.payload(x, WIDENING * own),
         held_out,
         model.gains * effort.std(axis=0),
-        prior.distance(x) > IMPLAUSIBLE,
+        prior.distance(x) > IMPLAUSIBLE or _weight(arm, rows) < WEIGHTLESS * _weight(nominal, rows),
     )
+
+
+def _weight(arm: Arm, rows: Kinematics) -> float:
+    """The size of gravity's torque along the motion; a trace of it is the URDF's rounding."""
+    return float(np.linalg.norm(_rms(batch.torques(arm, rows.q, 0 * rows.v, 0 * rows.a))) + 1e-3)
 
 
 def _values(arm: Arm, offsets: Array) -> Array:

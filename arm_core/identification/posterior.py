@@ -27,6 +27,8 @@ FRICTION, OFFSET, WRIST = 0.3, 0.2, 0.3
 # The payload that is expected: its share of the arm's mass, and its size in m.
 PAYLOAD_SHARE, PAYLOAD_SIZE = 0.005, 0.07
 
+# How many times wider the links' prior may get, where the logs show that the URDF is far off.
+LOOSEST = 6.0
 MOST_STEPS = 60
 
 
@@ -69,7 +71,8 @@ class Prior:
 
         parts = (shapes.ravel(), spread.ravel(), wrist, [LAG], gains)
         self._ends = np.cumsum([len(part) for part in parts])[:-1]
-        self._spread = np.concatenate(parts)
+        self._spread, self._looseness = np.concatenate(parts), LOOSEST
+        self._spread[: self._locked.size] *= LOOSEST  # a tight start can end in a false minimum
         self._mean, self.lowest = np.zeros(len(self._spread)), np.full(len(self._spread), -np.inf)
         self._split(self._mean)[1][:], self._mean[-1] = mean, np.log(gain or 1.0)
         _, joints, motors, _, _ = self._split(self.lowest)
@@ -115,6 +118,20 @@ class Prior:
             np.column_stack([np.eye(n), np.ones(n)]),
         )
         return both[:-n] * self._spread, both[-len(gains) + 1 :] * self._spread
+
+    def loosen(self, x: Array, root: Array) -> Array:
+        """Scale the links' prior to what the logs show (MacKay's rule), and return x in its scale.
+
+        Args:
+            root: Of x's covariance.
+        """
+        links = slice(self._locked.size)
+        determined = np.sum(1 - np.square(root[links]).sum(axis=1))
+        wanted = self._looseness * np.sqrt(x[links] @ x[links] / max(determined, 1))
+        factor = float(np.clip(wanted, 1, LOOSEST)) / self._looseness
+        self._looseness *= factor
+        self._spread[links] *= factor
+        return np.concatenate([x[links] / factor, x[links.stop :]])
 
     def distance(self, x: Array) -> float:
         """The root mean square of x, over the links or the gains, whichever is more."""

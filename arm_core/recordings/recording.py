@@ -274,6 +274,8 @@ def open_recording(path: Path, notes: Notes, columns: Columns | None = None) -> 
                 if is_bag(path)
                 else Table(path, notes, columns or Columns())
             )
+        except BrokenPipeError:  # of the caller's own output
+            raise
         except OSError as error:
             raise InputError(f"cannot read it ({error.strerror}); check the path") from error
 
