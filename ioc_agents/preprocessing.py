@@ -12,6 +12,7 @@ A torque stands at a limit if that is the URDF's, or a lower one that shows as a
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -64,12 +65,9 @@ def sliding_stretches(task: Task, motion: Motion) -> list[Motion]:
     if motion.reference or len(task.references) == 1:
         target = (motion.reference or task.reference).at(motion.time)[1]
         speeds.append(np.where(target.any(axis=0), target, np.inf))
-    slow = (np.abs(speeds)[..., arm.dry_friction > 0] < 2.5 * arm.friction_velocity).any(
-        axis=(0, 2)
-    )
-    slow[0] = (
-        True  # a return starts with a jump in the torque, which the drives take time to follow
-    )
+    creeping = np.abs(speeds)[..., arm.dry_friction > 0] < 2.5 * arm.friction_velocity
+    slow = np.asarray(creeping.any(axis=(0, 2)))
+    slow[0] = True  # a return starts with a jump in the torque, which drives take time to follow
     near = round(_RECOVERY / motion.step)
     clear = np.convolve(slow, np.ones(2 * near + 1))[near:][: len(slow)] == 0
     edges = np.flatnonzero(np.diff(clear, append=False, prepend=False))
@@ -77,7 +75,9 @@ def sliding_stretches(task: Task, motion: Motion) -> list[Motion]:
     for start, stop in edges.reshape(-1, 2):
         if (stop - start) * motion.step >= _SHORTEST_STRETCH:
             parts = {name: getattr(motion, name) for name in ("time", *CHANNELS)}
-            cut = {name: None if x is None else x[start:stop] for name, x in parts.items()}
+            cut: dict[str, Any] = {
+                name: None if x is None else x[start:stop] for name, x in parts.items()
+            }
             stretches.append(replace(motion, **cut))
     return stretches
 

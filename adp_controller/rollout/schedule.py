@@ -212,7 +212,7 @@ def schedule_job(design: Design, reference: Reference, knots: Knots, size: int) 
     """Solve the Riccati equation backwards in time, in slices of `size` knots."""
     times, n = knots.times, design.arm.dof
     chunks = {}
-    maps: list[Array] = []
+    maps: list[RiccatiMap] = []
     for first in range(0, len(times), size):
         rows = slice(first, first + size)
         chunks[first] = yield from _linearise(design, reference, times[rows], knots.spacing)

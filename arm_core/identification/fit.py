@@ -31,9 +31,8 @@ WIDENING = 1.3
 # are wrong; amperes and thousandths of a rated current are outside the second.
 AS_TORQUE, AS_CURRENT = (0.1, 3.0), (0.03, 5.0)
 # Bodies this many standard deviations from the prior, as a root mean square, are no real arm's.
-IMPLAUSIBLE = 2.0
-# Nor is one that needs under this share of the URDF's gravity torque: its log left gravity out.
-WEIGHTLESS = 0.15
+# A UR10e is at 2, and a Panda whose log leaves out gravity at 4.8.
+IMPLAUSIBLE = 3.5
 # The range of `friction_velocity`. A lower one would make every simulation stiff.
 FRICTION_VELOCITIES = (0.02, 3.0)
 
@@ -290,13 +289,8 @@ def _summarise(
         prior.payload(x, WIDENING * own),
         held_out,
         model.gains * effort.std(axis=0),
-        prior.distance(x) > IMPLAUSIBLE or _weight(arm, rows) < WEIGHTLESS * _weight(nominal, rows),
+        prior.distance(x) > IMPLAUSIBLE,
     )
-
-
-def _weight(arm: Arm, rows: Kinematics) -> float:
-    """The size of gravity's torque along the motion; a trace of it is the URDF's rounding."""
-    return float(np.linalg.norm(_rms(batch.torques(arm, rows.q, 0 * rows.v, 0 * rows.a))) + 1e-3)
 
 
 def _values(arm: Arm, offsets: Array) -> Array:

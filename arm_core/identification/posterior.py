@@ -135,7 +135,7 @@ class Prior:
 
     def distance(self, x: Array) -> float:
         """The root mean square of x, over the links or the gains, whichever is more."""
-        parts = x[: self._locked.size], self._split(x)[-1][:-1]
+        parts = self._looseness * x[: self._locked.size], self._split(x)[-1][:-1]
         return max(float(np.sqrt(np.mean(part**2))) for part in parts)
 
     def payload(self, x: Array, root: Array) -> tuple[float, float]:
