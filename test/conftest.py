@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 from stalls import StallWatcher, blame_fault
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -19,6 +20,9 @@ if WORKER := os.environ.get("PYTEST_XDIST_WORKER"):
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+# Hypothesis also draws on the constants of whatever modules are loaded, which would make the
+# examples depend on the tests that a worker ran before. It has no setting for that.
+providers._get_local_constants = providers.Constants
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 ROOT = Path(__file__).parents[1]

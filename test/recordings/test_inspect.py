@@ -151,7 +151,7 @@ def test_the_starter_task_takes_a_robot_that_is_given(inspect, tmp_path, bag):
 
 def test_a_recording_with_many_faults_gives_the_true_weights(tmp_path):
     weights = np.array([1.0, 2, 30, 20, 3, 4])
-    task = make_sample_task(integrator="euler", step=0.05)
+    task = make_sample_task(integrator="euler", step=0.05, model_uncertainty=0)
     rng, entries = np.random.default_rng(0), []
     for index, start in enumerate([(3.6, 0.6), (1.8, 0.3), (0.2, -1.4)]):
         best = plan(task.with_weights(weights), np.array([*start, 0, 0]), 2.0).motion
