@@ -75,7 +75,10 @@ def learn(
         shown = find_demonstrations(blind.arm, stretches + ([] if ranges else read.motions))
         shown += without_rests(read.motions) if ranges else []
         learned = learn_from(blind, shown, group, network, protocol)
-        return replace(learned, notes=read.notes, sources=sources)
+        moved = {name for m in shown for name in (m.label, m.label.rpartition(", ")[0])}
+        resting = [m.label for m in stretches + read.motions if m.label not in moved]
+        notes = [f"{label}: left out, because the arm rests throughout" for label in resting]
+        return replace(learned, notes=[*read.notes, *notes], sources=sources)
     motions += read.motions
     result = (
         learn_together(blind, motions, network, protocol)
