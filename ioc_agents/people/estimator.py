@@ -103,7 +103,7 @@ def passes(arm: Arm, own: Sequence[Demonstration], group: int | None = None) -> 
     turns = 2 * np.pi * np.round((signatures[:, :1] - signatures[0, 0]) / (2 * np.pi))
     turns *= arm.continuous
     signatures[:, :2] -= turns
-    groups = find_groups(signatures, sizes)
+    groups = find_groups(signatures, sizes, arm.prismatic)
     if group is None:
         group = next((i for i, members in enumerate(groups) if len(members) > 1), 0) + 1
     if not 1 <= group <= len(groups):

@@ -31,6 +31,7 @@ MOST_PAUSES = 12  # in one demonstration of a repeated task
 TRAINING_STOPS = 48  # what a repeated task is like is taken from so many
 # Log odds against a pause in a move back, and against moves before the first or after the last.
 PAUSE_ON_THE_WAY_BACK, UNEXPLAINED = 1.5, 2.0
+SECOND_PLACE = 1.0  # the most log odds that a stop gets from lying in the wider of the two places
 
 
 def find_demonstrations(
@@ -98,6 +99,11 @@ class Stops:
     def path(self, first: int, last: int) -> Array:
         """The thinned rows from one stop to another."""
         return self.position[self.rests[first, 1] : self.rests[last, 0] + 1]
+
+    @property
+    def whole(self) -> Array:
+        """The thinned rows from the first stop to the last."""
+        return self.path(0, self.moves)
 
     @cached_property
     def travel(self) -> Array:
@@ -192,14 +198,13 @@ class _Round:
 def _moves(log: Stops, others: Sequence[Stops] = ()) -> list[Span]:
     """All of a recording's moves. `others` are the recordings that were given beside it."""
     reaches = _reaches(log, others)
-    return _rounds(log, alone=not others, chain=len(reaches) > 1) or reaches
+    return _rounds(log, others, chain=len(reaches) > 1) or reaches
 
 
-def _rounds(log: Stops, alone: bool, chain: bool) -> list[Span]:
+def _rounds(log: Stops, others: Sequence[Stops], chain: bool) -> list[Span]:
     """The moves of a task that is repeated; none if the recording shows no such thing.
 
     Args:
-        alone: There is no other recording.
         chain: It would also pass for unrelated reaches.
     """
     if log.moves < 2:
@@ -209,9 +214,8 @@ def _rounds(log: Stops, alone: bool, chain: bool) -> list[Span]:
     if len(shown) < 2:
         closed = np.linalg.norm(log.poses[0] - log.poses[-1]) < NEAR * log.size
         turning = int(np.argmax(log.turns[1:-1])) + 1
-        once = (
-            alone and not chain and closed and log.turns[turning] > 1
-        )  # in several files, each is whole
+        # Among several files, each is whole.
+        once = not others and not chain and closed and log.turns[turning] > 1
         return [(0, turning), (turning, log.moves)] if once else []
     paths = [log.path(*span) for span in shown[:20]]
     apart = np.median([_apart(*pair) for pair in pairwise(paths)])
@@ -220,7 +224,10 @@ def _rounds(log: Stops, alone: bool, chain: bool) -> list[Span]:
         repeats = apart < NEAR / 3 or (spread < 0.08 and spread ** (2 * len(shown) - 2) < 1e-6)
     else:  # demonstrations from unlike starts still show by their common goal
         returns = sum(map(_width, paths)) > 1.2 * log.size and spread < 0.15
-        repeats = apart < NEAR or (returns and np.median(log.turns[cuts[1:-1]]) > 0.5)
+        returns = returns and np.median(log.turns[cuts[1:-1]]) > 0.5
+        # Unlike moves that other recordings repeat far more closely are the steps of one task.
+        steps = any(_apart(log.whole, other.whole) < min(NEAR, apart / 4) for other in others)
+        repeats = apart < NEAR or (returns and not steps)
     if not repeats:
         return []
     # Where the arm stays away from the task's places for long, it is shown something else.
@@ -275,6 +282,11 @@ def _label(log: Stops, task: _Round, count: int) -> tuple[float, list[Span]]:
     misses = np.linalg.norm(log.poses[:count] - task.places[:, None], axis=2) / log.size
     spreads = task.spreads[:, None]
     odds = 2 * np.log(0.3 / spreads) - 2 * np.log1p((misses / spreads) ** 2 / 3)
+    # A place as wide as the recording says nothing against a stop, since pauses lie anywhere too.
+    odds = np.maximum(odds, 4 * np.log(np.minimum(spreads / 0.25, 1)))
+    # Once one place recurs, a second says little: a pause before the goal recurs as well.
+    wider = task.spreads.argmax()
+    odds[wider] = np.minimum(odds[wider], SECOND_PLACE)
     manner = 1.5 * np.log(np.clip(log.seconds / max(0.8 * task.rest, SHORTEST_REST), 0.1, 1.5))
     manner += np.interp(log.turns, [0, 1], [-1, 2])
     manner[[0, -1]] = 2  # a recording may start and end in motion
@@ -321,7 +333,7 @@ def _reaches(log: Stops, others: Sequence[Stops]) -> list[Span]:
     if len(spans) < 3 or log.travel[-1] < 1.35 or np.median(turns[sorted(cuts)[1:-1]]) < 0.5:
         return [whole]
     again = [
-        _apart(log.path(*whole), other.path(0, other.moves)) < NEAR
+        _apart(log.whole, other.whole) < NEAR
         or np.linalg.norm(log.poses[-1] - other.poses[-1]) < NEAR * log.size
         for other in others
     ]

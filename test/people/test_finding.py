@@ -7,7 +7,8 @@ import pytest
 
 import arm_learning as al
 from ioc_agents.people import find_demonstrations
-from testbed.people import hesitant, path_error, reach, session
+from ioc_agents.people.grouping import find_groups, signature
+from testbed.people import hesitant, load, path_error, reach, session
 
 TASK = al.make_task({"robot": "two_link"})
 START, GOAL = np.array([-0.5, 0.4]), np.array([0.6, 1.0])
@@ -97,6 +98,60 @@ def test_a_stop_that_every_demonstration_makes_is_part_of_the_task(one_recording
     assert np.ptp(predicted.time[at_grasp]) > 1.2
 
 
+def test_steps_that_each_file_shows_once_are_one_demonstration():
+    random, files = np.random.default_rng(9), []
+    for _ in range(4):  # carry, tilt, and tilt back
+        start, cup = random.normal([START, [0.8, 0.4]], 0.02)
+        poses = start, cup, np.add(cup, [0, 1.5]), cup
+        files.append(joined(*(reach(a, b, 1.5) for a, b in pairwise(poses))))
+    result = al.learn(TASK, files)
+    assert (len(result.demonstrations), len(result.fit.used)) == (4, 4)
+    path = result.predict().position
+    np.testing.assert_allclose(path[[0, -1]], [START, [0.8, 0.4]], atol=0.04)
+    assert path[:, 1].max() == pytest.approx(1.9, abs=0.06)
+
+
+def test_a_pause_near_the_common_goal_is_not_taken_for_the_start():
+    random, motions = np.random.default_rng(12), []
+    for angle in (0, 2.5, 5, 1.2, 3.8, 6):
+        start = GOAL + random.uniform(0.5, 0.8) * np.array([np.cos(angle), np.sin(angle)])
+        near, goal = random.normal([GOAL + 0.08, GOAL], 0.01)
+        legs = reach(start, near, 2, ARC / 2), reach(near, near, 0.8), reach(near, goal, 0.7)
+        position = np.vstack([leg.position for leg in legs])
+        motions.append(al.Motion(0.01 * np.arange(len(position)), position))
+    recording, spans = session(motions, random)
+    assert_used(al.learn(TASK, [recording]), spans)
+
+
+def test_a_recording_in_which_the_arm_only_rests_is_named():
+    random = np.random.default_rng(10)
+    resting = al.Motion(0.01 * np.arange(200), np.tile(START, (200, 1)), label="idle")
+    result = al.learn(TASK, [session(shown(2, random), random)[0], resting, *shown(1, random)])
+    assert list(result.notes) == ["idle: left out, because the arm rests throughout"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bent_moves_from_all_around_a_goal_are_not_averaged_with_the_moves_back(seed):
+    random = np.random.default_rng(seed)
+    angles = random.permutation(np.linspace(0, 5.5, 7))
+    starts = GOAL + random.uniform(0.2, 0.5, (7, 1)) * np.c_[np.cos(angles), np.sin(angles)]
+    there = [reach(s, random.normal(GOAL, 0.06), 3, random.normal(2 * ARC, 0.12)) for s in starts]
+    back = [reach(a.position[-1], b.position[0], 2) for a, b in pairwise(there)]
+    moves = [*(move for pair in zip(there, back, strict=False) for move in pair), there[-1]]
+    used = al.learn(TASK, moves).fit.used
+    assert len(used) > 4 and all(index % 2 == 0 for index in used)
+
+
+@pytest.mark.parametrize("first", range(6))
+def test_real_pours_are_not_averaged_with_the_moves_back(public_data, first):
+    task, pours = load(public_data / "people/kuka/pouring")
+    recording, spans = session(pours[first : first + 6], np.random.default_rng(first))
+    result = al.learn(task, [recording])
+    middles = [result.demonstrations[i].time.mean() for i in result.fit.used]
+    assert len(middles) >= 5
+    assert all(any(start < middle < end for start, end in spans) for middle in middles)
+
+
 @pytest.mark.parametrize("robot", ["two_link", "ur5"])
 @pytest.mark.parametrize("seed", range(4))
 def test_unrelated_reaches_are_one_style(robot, seed):
@@ -130,6 +185,18 @@ def test_the_first_route_that_was_shown_twice_is_learned():
         assert path_error(predicted.position, reach(START, GOAL, 3, bends).position) < 0.02
     with pytest.raises(al.InputError, match="no group 4; choose one from 1 to 3"):
         al.learn(TASK, motions, group=4)
+
+
+@pytest.mark.parametrize(("slide", "bend", "scatter"), [(True, 0.04, 0.003), (False, 0.1, 0.01)])
+def test_routes_that_differ_in_one_joint_are_not_averaged(slide, bend, scatter):
+    random, units = np.random.default_rng(11), np.array([0.03, 0.03, scatter])
+    paths = [
+        reach(*random.normal([[0, 0, 0], [1.5, 1, 0]], units), 2, [random.normal(over, units)])
+        for over in [[0, 0, bend], [0, 0, -bend]] * 3
+    ]
+    signatures = np.array([signature(path.position) for path in paths])
+    groups = find_groups(signatures, np.full(6, 1.8), np.array([False, False, slide]))
+    assert groups == [[0, 2, 4], [1, 3, 5]]
 
 
 def test_two_tasks_in_one_recording_are_both_found():
