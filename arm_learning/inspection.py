@@ -92,7 +92,7 @@ def _describe(reading: TopicReading, from_people: bool) -> dict[str, Any]:
         raise InputError("its messages have no joint positions; record a topic that has")
     if arm and from_people:
         stretches = reading.as_logged()
-        motions = find_demonstrations(arm, stretches)
+        motions = find_demonstrations(stretches)
     else:
         stretches, motions = reading.stretches, reading.motions()
     longest = max(stretches, key=lambda motion: len(motion.time))

@@ -72,7 +72,7 @@ def learn(
     read = reader(paths, blind, topic, ranges, effort) if paths else Recordings([], [])
     if blind.from_people:
         stretches = [replace(m, label=m.label or f"motion {i}") for i, m in enumerate(motions, 1)]
-        shown = find_demonstrations(blind.arm, stretches + ([] if ranges else read.motions))
+        shown = find_demonstrations(stretches + ([] if ranges else read.motions))
         shown += without_rests(read.motions) if ranges else []
         learned = learn_from(blind, shown, group, network, protocol)
         moved = {name for m in shown for name in (m.label, m.label.rpartition(", ")[0])}

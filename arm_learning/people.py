@@ -139,7 +139,7 @@ class Learned:
         # From its own ends, each demonstration has a prediction and a band of its own.
         curves = []
         for index in drawn.astype(int).tolist() if count else []:
-            curve = prepare(arm, self.demonstrations[index], 0).curve()[::4]
+            curve = prepare(self.demonstrations[index], 0).curve()[::4]
             curve -= self.fit.primitive.turns(curve[0])
             curves.append({**records[index], **self._drawing(curve)})
             if index in used:
@@ -266,7 +266,7 @@ def learn_from(
             "there is no demonstration, because the arm rests throughout; record while it is "
             "moved, and check that the task's `joints` are those that move"
         )
-    shown = [prepare(task.arm, motion, order) for order, motion in enumerate(motions)]
+    shown = [prepare(motion, order) for order, motion in enumerate(motions)]
     if graph is None:
         return Learned(task, fit(task.arm, shown, group), motions)
     from ioc_agents.network import run_network

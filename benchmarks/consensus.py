@@ -185,7 +185,7 @@ def people():
     phase = np.linspace(0, 1, 300)[:, None]
     waves = np.sin(np.pi * phase * [0.5, 1, 2, 3])
     shapes = random.normal(0, 0.3, (4, 7)) + random.normal(0, 0.02, (100, 4, 7))
-    shown = [prepare(task.arm, Motion(3 * phase[:, 0], waves @ x), i) for i, x in enumerate(shapes)]
+    shown = [prepare(Motion(3 * phase[:, 0], waves @ x), i) for i, x in enumerate(shapes)]
 
     def row(agents, count, loss):
         central = fit(task.arm, shown[:count]).primitive.weights

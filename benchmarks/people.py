@@ -87,7 +87,7 @@ def alignment(families: Families) -> None:
         # Without warps, grouping and fumbles stay as they are.
         with patch.object(estimator, "warp", lambda curve, template: FINE):
             fits = [fit(task.arm, unmarked)]
-            fits.append(fit(task.arm, [prepare(task.arm, m, i) for i, m in enumerate(changed)]))
+            fits.append(fit(task.arm, [prepare(m, i) for i, m in enumerate(changed)]))
         fits += [al.learn(task, shown).fit for shown in (changed, others)]
         paths = [f.primitive.predict(hidden[0], hidden[-1], FINE).position for f in fits]
         return [path_error(path, hidden) for path in paths]

@@ -209,7 +209,7 @@ class StateIntake:
             position = log[:, 2:] * self._scale
             cleaned = clean_rows(self._arm, log[:, 0], position, received=log[:, 1])
             notes = cleaned.notes
-            motions = find_demonstrations(self._arm, cleaned.motions, growing=growing)
+            motions = find_demonstrations(cleaned.motions, growing=growing)
         except InputError as error:
             notes, motions = [str(error)], []
         least = np.where(self._arm.prismatic, TWITCH / 10, TWITCH)
@@ -246,7 +246,7 @@ class StateIntake:
                     self._take_back(move)
                 elif not move.holder and (holder := self._owner(move)):
                     move.holder = holder
-                    demonstration = prepare(self._arm, move.motion, move.order)
+                    demonstration = prepare(move.motion, move.order)
                     holder.protocol.add(move.key, demonstration, live=True)
 
     def _owner(self, move: Move) -> Agent | None:

@@ -31,11 +31,11 @@ def share_recording(task: Task, pattern: str, agents: Sequence[Agent]) -> None:
     if task.from_people:
         from ioc_agents.people import find_demonstrations, prepare
 
-        found = find_demonstrations(task.arm, read_stretches(paths, task, use_effort=False).motions)
+        found = find_demonstrations(read_stretches(paths, task, use_effort=False).motions)
         # Those of an agent with a lower number count as shown earlier.
         for order, motion in enumerate(found, start=agents[0].number * MOST_RECORDED):
             holder = agents[order % MOST_RECORDED % len(agents)].protocol
-            holder.add(data_key([motion.position]), prepare(task.arm, motion, order), live=False)
+            holder.add(data_key([motion.position]), prepare(motion, order), live=False)
         return
     segments = make_segments(task, read_motions(paths, task))
     motions = itertools.groupby(segments, lambda segment: segment.motion)

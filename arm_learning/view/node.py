@@ -122,7 +122,7 @@ class Viewer(Node):
         if self._settings.demonstrations:
             poses[:, arm.continuous] = np.unwrap(poses[:, arm.continuous], axis=0)
             log = Motion(PERIOD * np.arange(len(poses), dtype=np.float64), poses)
-            shown = find_demonstrations(arm, [log], growing=True)
+            shown = find_demonstrations([log], growing=True)
             self._draw("demonstrations", self._sketch.paths(move.position for move in shown))
 
     def _chart(self) -> None:

@@ -43,7 +43,7 @@ class Demonstration:
         return interpolate(FINE * clock[-1], clock, self.position)
 
 
-def prepare(arm: Arm, motion: Motion, order: float) -> Demonstration:
+def prepare(motion: Motion, order: float) -> Demonstration:
     """Thin a motion, smooth between rows that lie far apart, and find its pauses."""
     stops = Stops(motion)
     time, position, pauses = stops.time.copy(), stops.position, stops.rests[1:-1]

@@ -16,7 +16,6 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from arm_core.arrays import Array
-from arm_core.model.arm import Arm
 from arm_core.model.motion import Motion
 from ioc_agents.people.alignment import along_path
 
@@ -34,9 +33,7 @@ PAUSE_ON_THE_WAY_BACK, UNEXPLAINED = 1.5, 2.0
 SECOND_PLACE = 1.0  # the most log odds that a stop gets from lying in the wider of the two places
 
 
-def find_demonstrations(
-    arm: Arm, stretches: Sequence[Motion], growing: bool = False
-) -> list[Motion]:
+def find_demonstrations(stretches: Sequence[Motion], growing: bool = False) -> list[Motion]:
     """The demonstrations and the moves back between them, on the clock of their recordings.
 
     Args:

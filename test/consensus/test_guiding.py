@@ -48,7 +48,7 @@ def held(agents):
 def test_live_cuts_end_as_those_of_the_whole_recording(rate):
     log, (intake, agents) = guided(3, rate=rate), listener()
     play(intake, log)
-    starts = [motion.time[0] for motion in find_demonstrations(PEOPLE.arm, [log])]
+    starts = [motion.time[0] for motion in find_demonstrations([log])]
     assert len(starts) == 6
     assert held(agents) == pytest.approx(starts, abs=0.15)
     assert [len(pair) for pair in intake.shown()] == [2, 2, 2]

@@ -55,7 +55,7 @@ def test_the_rest_reach_the_central_answer_on_data_that_comes_after_one_left(
 
 
 def test_agents_learn_from_people_as_one_restarts_with_more_and_then_empty(probe):
-    shown = find_demonstrations(PEOPLE.arm, [guided(6)])[::2]
+    shown = find_demonstrations([guided(6)])[::2]
     agents = Agents(probe, 3)
     (probe.folder / "task.yaml").write_text("robot: two_link\n")
     agents.start(0, shown[:4], hosted=2)

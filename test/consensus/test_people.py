@@ -23,9 +23,9 @@ ALL = tuple(range(10))
 @cache
 def shown():
     """Five demonstrations, of which one takes another route, and their ways back."""
-    found = people.find_demonstrations(PEOPLE.arm, [guided(5, fumbled=[3])])
+    found = people.find_demonstrations([guided(5, fumbled=[3])])
     assert len(found) == 10
-    return [people.prepare(PEOPLE.arm, motion, order) for order, motion in enumerate(found)]
+    return [people.prepare(motion, order) for order, motion in enumerate(found)]
 
 
 @cache

@@ -171,7 +171,7 @@ def test_a_move_under_way_is_withheld_from_a_growing_recording():
     for end, count in ((spans[0, 0] + 1.5, 0), (spans[2, 0] + 1.5, 4), (np.inf, 5)):
         rows = recording.time < end
         part = al.Motion(recording.time[rows], recording.position[rows])
-        assert len(find_demonstrations(TASK.arm, [part], growing=True)) == count
+        assert len(find_demonstrations([part], growing=True)) == count
 
 
 def test_the_first_route_that_was_shown_twice_is_learned():

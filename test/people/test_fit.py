@@ -179,7 +179,7 @@ def test_agents_end_on_the_central_answer_however_the_work_is_shared(owners, see
     random = np.random.default_rng(seed)
     motions = [hesitant(person(random), random, 1) for _ in range(6)]
     motions += [reach(*ENDS[::-1], 2), reach(*ENDS, 3, -LETTER)]
-    shown = [prepare(TASK.arm, motion, order) for order, motion in enumerate(motions)]
+    shown = [prepare(motion, order) for order, motion in enumerate(motions)]
     central = fit(TASK.arm, shown)
     shares = [[d for d, owner in zip(shown, owners, strict=True) if owner == k] for k in range(4)]
     agents = [passes(TASK.arm, [unpack(TASK.arm, pack(d)) for d in own]) for own in shares]
