@@ -14,6 +14,7 @@ from itertools import pairwise, product
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
+from scipy.spatial import KDTree
 
 from arm_core.arrays import Array
 from arm_core.model.motion import Motion
@@ -25,6 +26,7 @@ RESTING = 0.08  # of the usual speed: anything slower is a rest
 SMALLEST_MOVE = 0.01  # rad or m
 WINDING = 5.0  # a small path that is so many times as long as wide is the sway of a held arm
 NEAR = 0.25  # of a motion's size: places that close are one place, and paths that close are alike
+SAME_SPOT = 0.06  # of the recording's size
 SHORT = 0.15  # of the recording's size: lengths under this hardly differ
 MOST_PAUSES = 12  # in one demonstration of a repeated task
 TRAINING_STOPS = 48  # what a repeated task is like is taken from so many
@@ -89,6 +91,7 @@ class Stops:
         part.rests, part.seconds, part.poses, part.turns = (
             each[first : last + 1] for each in (self.rests, self.seconds, self.poses, self.turns)
         )
+        part.recurs = self.recurs[first : last + 1]
         part.moves, part.size = last - first, _width(self.path(first, last))
         part.travel = (self.travel[first : last + 1] - self.travel[first]) * self.size / part.size
         return part
@@ -123,6 +126,12 @@ class Stops:
             for k in range(1, self.moves)
         ]
         return np.array([2, *inner, 2])
+
+    @cached_property
+    def recurs(self) -> np.ndarray:
+        """(m + 1,) whether another stop is made in the same spot."""
+        distances = KDTree(self.poses).query(self.poses, 2)[0]
+        return np.asarray(distances[:, 1] < SAME_SPOT * self.size)
 
     def cut(self, first: int, last: int, whole: bool) -> Motion:
         """The recording's own rows from one stop to another."""
@@ -279,11 +288,14 @@ def _label(log: Stops, task: _Round, count: int) -> tuple[float, list[Span]]:
     misses = np.linalg.norm(log.poses[:count] - task.places[:, None], axis=2) / log.size
     spreads = task.spreads[:, None]
     odds = 2 * np.log(0.3 / spreads) - 2 * np.log1p((misses / spreads) ** 2 / 3)
-    # A place as wide as the recording says nothing against a stop, since pauses lie anywhere too.
-    odds = np.maximum(odds, 4 * np.log(np.minimum(spreads / 0.25, 1)))
-    # Once one place recurs, a second says little: a pause before the goal recurs as well.
-    wider = task.spreads.argmax()
-    odds[wider] = np.minimum(odds[wider], SECOND_PLACE)
+    # A wide place says nothing against a stop that is made once, since pauses lie anywhere too.
+    anywhere = 4 * np.log(np.minimum(spreads / 0.25, 1))
+    odds = np.where(log.recurs[:count], odds, np.maximum(odds, anywhere))
+    # A pause before the goal recurs as well, so a second place must be a plain start to count.
+    close = np.linalg.norm(task.places[1] - task.places[0]) < NEAR * log.size
+    if close or misses[0, 0] > 4 * task.spreads[0]:
+        wider = task.spreads.argmax()
+        odds[wider] = np.minimum(odds[wider], SECOND_PLACE)
     manner = 1.5 * np.log(np.clip(log.seconds / max(0.8 * task.rest, SHORTEST_REST), 0.1, 1.5))
     manner += np.interp(log.turns, [0, 1], [-1, 2])
     manner[[0, -1]] = 2  # a recording may start and end in motion

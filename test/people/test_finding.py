@@ -123,6 +123,16 @@ def test_a_pause_near_the_common_goal_is_not_taken_for_the_start():
     assert_used(al.learn(TASK, [recording]), spans)
 
 
+def test_a_place_that_each_demonstration_passes_twice_does_not_halve_it():
+    random, poses = np.random.default_rng(13), [START]
+    for _ in range(4):  # carry, tilt, tilt back, and return
+        start, cup = random.normal([START, [0.8, 0.4]], 0.02)
+        poses += [cup, np.add(cup, [0, 1.5]), cup, start]
+    result = al.learn(TASK, [joined(*(reach(a, b, 1.5) for a, b in pairwise(poses)))])
+    assert len(result.fit.used) == 4
+    assert result.predict().position[:, 1].max() == pytest.approx(1.9, abs=0.06)
+
+
 def test_a_recording_in_which_the_arm_only_rests_is_named():
     random = np.random.default_rng(10)
     resting = al.Motion(0.01 * np.arange(200), np.tile(START, (200, 1)), label="idle")
