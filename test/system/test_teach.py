@@ -45,6 +45,9 @@ def test_teach_counts_drops_and_leaves_bag_task_and_report(probe):
 
     teach, log = start_teaching(probe, "--agents", 3), guided(5, fumbled=[2], rate=50)
     publisher = probe.publisher(JointState, "joint_states", subscribers=2)
+    # States are best effort, and those before the other side has matched ours would be lost.
+    probe.until(lambda: "Listening on" in teach.output())
+    probe.observe(2)
     play(probe, publisher, log, 0, 19)
     probe.until(lambda: re.search(r"2 demonstrations.*held-out", teach.output()))
     teach.stdin.write(b"d\n")
