@@ -113,7 +113,7 @@ def drive(namespace, robot, rate, moves):
     executor.shutdown()
 
 
-def measure(robot, rate, peer):
+def measure(robot, rate, peer, *options):
     """Median and 99th percentile in microseconds, late answers, and states."""
     namespace, joints = f"latency_{secrets.token_hex(4)}", list(Arm.load(robot).joints)
     ourselves = [sys.executable, "-m", __spec__.name]
@@ -133,7 +133,7 @@ def measure(robot, rate, peer):
     }
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "arm_learning", "hardware", "--namespace", namespace]
-        command += ["--activate", "--excitation", "100"]
+        command += ["--activate", "--excitation", "100", *options]
         for name, content in files.items():
             Path(folder, f"{name}.yaml").write_text(json.dumps(content))
             command += [f"--{name}", f"{folder}/{name}.yaml"]
@@ -163,6 +163,8 @@ def rows():
             stock, peer, ours = (measure(robot, rate, name) for name in ("echo", "bare_echo", ""))
             medians = peer[0], ours[0], round(ours[0] / peer[0], 2), stock[0]
             yield robot, rate, *medians, peer[1], ours[1], f"{ours[2]} of {ours[3]}"
+    ours = measure("panda", 500, "", "--view")
+    yield "panda, with --view", 500, "", ours[0], "", "", "", ours[1], f"{ours[2]} of {ours[3]}"
 
 
 def main():

@@ -1,6 +1,7 @@
 """Replay recordings or plans in a browser, with the task's arm, reference and obstacles."""
 
 import argparse
+import signal
 from pathlib import Path
 
 
@@ -27,6 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
         port = int(inputs.bounded(arguments.port, 1024, 65_000))
     task = task_for_recordings(arguments.task, arguments.recordings, arguments.topic)
     motions = read_stretches(arguments.recordings, task, arguments.topic, use_effort=False).motions
+    for number in (signal.SIGINT, signal.SIGTERM):  # a background job inherits SIGINT as ignored
+        signal.signal(number, signal.default_int_handler)
     with closing(BrowserView(task, port)) as view, suppress(KeyboardInterrupt):
         print(f"Watch at {view.url}; Ctrl-C ends.", flush=True)
         view.replay(motions)
