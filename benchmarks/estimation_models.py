@@ -1,15 +1,12 @@
 """Whether intervals hold on arms and sensors that differ from the task's model."""
 
 import argparse
-import functools
 import logging
 import tempfile
 import time
 
 import numpy as np
 
-import arm_learning as al
-from arm_core.model import batch
 from benchmarks.common import print_table
 from testbed import estimation_cases as cases
 from testbed.wrong_models import CASES, ERRORS, RealArm, positions_alone
@@ -18,29 +15,13 @@ KINDS = {**{error: [error] for error in ERRORS}, "all": ERRORS, "all, identified
 UNSEEN_BY_POSITIONS = ("offsets", "filters")
 
 
-@functools.cache
-def excitation(robot):
-    task = al.make_task(CASES[robot].entries)
-    return al.excite(task, task.reference.at(0.0)[0]).motion
-
-
-def identified_task(real, robot, folder):
-    """The task that `identify` writes, from a log of the excitation through the same sensors."""
-    motion = excitation(robot)
-    q, v = ((rows[1:] + rows[:-1]) / 2 for rows in (motion.position, motion.velocity))
-    effort = batch.torques(real.task.arm, q, v, np.diff(motion.velocity, axis=0) / motion.step)
-    log = al.Motion(motion.time[:-1], motion.position[:-1], motion.velocity[:-1], effort)
-    found = al.identify(real.nominal, [real.record(log)])
-    return al.load_task(al.save(found, folder) / "task.yaml")
-
-
 def runs(robot, kind, seed):
     """By what was measured: the estimate, the true weights and the CPU seconds."""
     real = RealArm(robot, KINDS[kind], seed)
     motions, task, found = real.demonstrations(), real.nominal, {}
     if kind.endswith("identified"):
         folder = tempfile.TemporaryDirectory()
-        task = identified_task(real, robot, folder.name)
+        task = real.identified_task(folder.name)
     for measured, given in (("everything", motions), ("positions", positions_alone(motions))):
         if measured == "everything" or kind not in UNSEEN_BY_POSITIONS:
             started = time.process_time()

@@ -5,11 +5,14 @@ The errors are drawn from plain ranges, and know nothing of the estimator's prio
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pinocchio as pin
 from scipy.signal import lfilter
 
+import arm_learning as al
+from arm_core.model import batch
 from arm_core.model.motion import Motion
 from arm_core.optimal.planner import plan
 from arm_core.task_file import make_task
@@ -57,6 +60,12 @@ CASES = {
 }
 
 
+@cache
+def _excitation(robot):
+    task = make_task(CASES[robot].entries)
+    return al.excite(task, task.reference.at(0.0)[0]).motion
+
+
 class RealArm:
     """One draw of the errors named in `errors`.
 
@@ -67,7 +76,7 @@ class RealArm:
 
     def __init__(self, robot: str, errors: Collection[str], seed: int) -> None:
         case, self.random = CASES[robot], np.random.default_rng(seed)
-        self.nominal = make_task(case.entries)
+        self.robot, self.nominal = robot, make_task(case.entries)
         arm, n = self.nominal.arm, self.nominal.arm.dof
 
         def draw(error, low, high, size=None):
@@ -106,6 +115,18 @@ class RealArm:
         starts = goal + self.random.uniform(-0.6, 0.6, (MOTIONS, len(goal)))
         motions = (plan(self.task, np.append(q, 0 * q), DURATION).motion for q in starts)
         return [self.record(motion) for motion in motions]
+
+    def identify(self):
+        """What `identify` finds in a log of the excitation through the same sensors."""
+        motion = _excitation(self.robot)
+        q, v = ((rows[1:] + rows[:-1]) / 2 for rows in (motion.position, motion.velocity))
+        effort = batch.torques(self.task.arm, q, v, np.diff(motion.velocity, axis=0) / motion.step)
+        log = Motion(motion.time[:-1], motion.position[:-1], motion.velocity[:-1], effort)
+        return al.identify(self.nominal, [self.record(log)])
+
+    def identified_task(self, folder):
+        """The task that `identify` writes there."""
+        return al.load_task(al.save(self.identify(), folder) / "task.yaml")
 
     def record(self, motion: Motion) -> Motion:
         """A motion through the filters, with offsets and noise."""

@@ -35,6 +35,10 @@ AS_TORQUE, AS_CURRENT = (0.1, 3.0), (0.03, 5.0)
 IMPLAUSIBLE = 3.5
 # The range of `friction_velocity`. A lower one would make every simulation stiff.
 FRICTION_VELOCITIES = (0.02, 3.0)
+# The χ² for each joint that friction's further shapes must gain, or else they only fit noise.
+EVIDENCE = 6.0
+# The Hz below which a slow motion and a smooth friction lie, and the fewest samples of them.
+SLOW_BAND, FEWEST_SLOW = 2.0, 100
 
 
 class Parameter(NamedTuple):
@@ -129,6 +133,9 @@ def fit_arm(arm: Arm, logs: Sequence[Log], currents: bool | None, weighed: float
     for _ in range(2):
         posterior = Posterior(prior, factors, _noise(_pieces(everything), prior.model(x)))
         x = posterior.maximum(x)
+    posterior, x = _plain_if_enough(arm, posterior, x, rows, [*training, *testing])
+    if posterior.prior.is_plain:
+        posterior, x = _slow_if_surer(arm, posterior, x, rows, logs)
     fit = _summarise(arm, posterior, x, rows, effort, gain is not None, held_out)
     plain = (_held_out(fit.arm, fit.model, part) for part in testing if not part[0].loaded)
     errors = [part.measured - part.nominal for part in plain]
@@ -136,6 +143,52 @@ def fit_arm(arm: Arm, logs: Sequence[Log], currents: bool | None, weighed: float
 
 
 Part = tuple[Log, int, int]
+
+
+def _plain_if_enough(
+    arm: Arm, general: Posterior, x: Array, rows: Kinematics, parts: Sequence[Part]
+) -> tuple[Posterior, Array]:
+    """The fit with a URDF's friction alone if that explains the logs as well, else the given one.
+
+    Shapes that are not there can only err upwards, since none may be negative. They would take
+    their share from the true friction, and bias its speed and its dry part low.
+    """
+    model = general.prior.model(x)
+    if np.any(_PlainFriction(arm, model, rows).missed > general.noise * model.gains):
+        return general, x
+    plain, y = _plain_fit(arm, general, x, rows, parts)
+    return (plain, y) if plain.cost(y) < general.cost(x) + EVIDENCE * arm.dof else (general, x)
+
+
+def _slow_if_surer(
+    arm: Arm, wide: Posterior, x: Array, rows: Kinematics, logs: Sequence[Log]
+) -> tuple[Posterior, Array]:
+    """The plain fit to the logs' slow band if that leaves less uncertain, else the given one.
+
+    Above the motion's band there is only noise, which biases the lag and with it the friction.
+    """
+    slow = [Log(log.motion, log.loaded, SLOW_BAND) for log in logs]
+    parts = [(log, 0, len(log.time)) for log in slow if len(log.time) >= FEWEST_SLOW]
+    if not parts:
+        return wide, x
+    narrow, y = wide, x
+    for _ in range(2):
+        noise = _noise(_pieces(parts), narrow.prior.model(y))
+        narrow, y = _plain_fit(arm, replace(narrow, noise=noise), y, rows, parts)
+    return (narrow, y) if narrow.information(y) > wide.information(x) else (wide, x)
+
+
+def _plain_fit(
+    arm: Arm, posterior: Posterior, x: Array, rows: Kinematics, parts: Sequence[Part]
+) -> tuple[Posterior, Array]:
+    """Fit a plain friction. Its columns depend on its speed, so they are made anew each time."""
+    for last in (False, False, True):
+        friction = _PlainFriction(arm, posterior.prior.model(x), rows)
+        prior, x = posterior.prior.plain(x, friction.damping, friction.dry, friction.speed)
+        factors = _factors(_pieces(parts), prior.model(x), last)
+        posterior = Posterior(prior, factors, posterior.noise)
+        x = posterior.maximum(x)
+    return posterior, x
 
 
 def _pieces(parts: Sequence[Part]) -> Iterator[Piece]:
@@ -242,13 +295,17 @@ def _summarise(
     by_x[blocks["inertia"]] = np.concatenate(inertias)
     by_x[blocks["rotor_inertia"]] = joints[:, terms.ROTOR] + in_wrist @ wrist
     drag = slice(blocks["damping"].start, blocks["friction_velocity"].stop)
-    by_x[drag] = friction.slopes(joints, wrist)
+    by_x[drag] = (
+        np.vstack([joints[:, terms.DAMPING], joints[:, terms.DRY], prior.speed_slopes()])
+        if prior.is_plain
+        else friction.slopes(joints, wrist)
+    )
     by_x[blocks["torque_offset"]] = joints[:, terms.OFFSET]
 
     placements = np.diag(np.sqrt(np.diag(default.covariance)[blocks["placement"]]))
     own, from_geometry = posterior.spread(x, placements)
     root = np.hstack([WIDENING * by_x @ own, by_x @ from_geometry])
-    root[blocks["placement"], len(x) :] = placements
+    root[blocks["placement"], len(x) : -1] = placements
     covariance = root @ root.T
     covariance[drag, drag] += np.diag(friction.variances(np.diag(default.covariance)[drag]))
     # The lag includes how this log's efforts were stamped, so `learn` finds its own.
@@ -315,10 +372,10 @@ class _PlainFriction:
     """damping·v + dry·tanh(v / speed), nearest to a model's friction over the logged motion."""
 
     # The weight of the URDF's own friction, in samples: it stays where a joint did not move.
-    RIDGE = 0.1
+    RIDGE = 1e-3
 
     def __init__(self, nominal: Arm, model: TorqueModel, rows: Kinematics) -> None:
-        own = terms.joint_columns(rows, model.load(rows), nominal.friction_velocity)
+        own = terms.joint_columns(rows, model.load(rows), model.bodies.friction_velocity)
         wrist = terms.wrist_columns(rows)
         own[..., : terms.DAMPING] = wrist[..., :: terms.MOTOR_TERMS] = 0
         self._own, self._wrist, self._v = own, wrist, rows.v
@@ -329,12 +386,14 @@ class _PlainFriction:
         best = minimize_scalar(lambda s: self._fit(np.exp(s))[1], bounds=(low, high))
         self.speed = float(np.exp(best.x))
         self.damping, self.dry = self._fit(self.speed)[0].T
+        plain = self.damping * rows.v + self.dry * np.tanh(rows.v / self.speed)
+        self.missed = _rms(self._friction - plain)
 
     def slopes(self, joints: Array, wrist: Array) -> Array:
         """Of damping, dry and log(speed), (2n + 1, p), given those of the model's coefficients."""
         n, basis = len(self.dry), self._basis(self.speed)
         by_speed = -self.dry * (1 - basis[..., 1] ** 2) * self._v / self.speed
-        normal, right = np.eye(2 * n + 1), np.zeros((2 * n + 1, joints.shape[-1]))
+        normal, right = 0.1 * np.eye(2 * n + 1), np.zeros((2 * n + 1, joints.shape[-1]))
         for j, scale in enumerate(self._scales):
             design, places = np.column_stack([basis[:, j], by_speed[:, j]]), [j, n + j, 2 * n]
             normal[j, j] = normal[n + j, n + j] = self.RIDGE / scale**2
@@ -350,8 +409,7 @@ class _PlainFriction:
         Args:
             unknown: (2n + 1,) the variances where nothing is known.
         """
-        basis = self._basis(self.speed)
-        missed = _rms(self._friction - self.damping * basis[..., 0] - self.dry * basis[..., 1])
+        basis, missed = self._basis(self.speed), self.missed
         relative = _rms(missed / self._scales)
         misfit = np.hstack([missed / np.maximum(_rms(self._v), 0.1), missed, relative])
         unseen = self.RIDGE / (np.square(basis).sum(axis=0).T + self.RIDGE)

@@ -3,6 +3,7 @@
 The unknowns x are scaled so that the prior is the standard normal: x = 0 is the URDF.
 """
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,12 +17,12 @@ from arm_core.identification.torque_model import JOINT_TERMS, WRIST_TERMS, Torqu
 from arm_core.model.arm import Arm
 from arm_core.model.rotors import known_rotor_inertia
 
-# Standard deviations of the prior. A mass, a rotor's inertia and a gain are logarithmic.
+# Standard deviations of the prior. Masses, rotors, gains and friction's speed are logarithmic.
 MASS, SHAPE = 0.2, 0.25
 PAYLOAD_MASS, PAYLOAD_SHAPE, WEIGHING = 2.0, 0.7, 0.002
 KNOWN_ROTOR, UNKNOWN_ROTOR = 1.0, 2.5
 GAIN, COMMON_GAIN = 0.5, 1.0
-LAG = 0.02
+LAG, SPEED = 0.02, 0.7
 # These are shares of a joint's usual torque.
 FRICTION, OFFSET, WRIST = 0.3, 0.2, 0.3
 # The payload that is expected: its share of the arm's mass, and its size in m.
@@ -42,6 +43,7 @@ class Prior:
 
     Attributes:
         lowest: (p,) the least x: friction is never negative.
+        is_plain: Whether friction has only the form that a URDF and a task can state.
     """
 
     def __init__(self, arm: Arm, usual: Array, gain: float | None, weighed: float) -> None:
@@ -69,14 +71,35 @@ class Prior:
         wrist = np.resize([0.1, 1, 1, 1], WRIST_TERMS) * WRIST * usual[-2:].min()
         gains = np.array([GAIN] * n + [COMMON_GAIN]) * (gain is not None)
 
-        parts = (shapes.ravel(), spread.ravel(), wrist, [LAG], gains)
+        parts = (shapes.ravel(), spread.ravel(), wrist, [LAG], [0.0], gains)
         self._ends = np.cumsum([len(part) for part in parts])[:-1]
         self._spread, self._looseness = np.concatenate(parts), LOOSEST
         self._spread[: self._locked.size] *= LOOSEST  # a tight start can end in a false minimum
         self._mean, self.lowest = np.zeros(len(self._spread)), np.full(len(self._spread), -np.inf)
         self._split(self._mean)[1][:], self._mean[-1] = mean, np.log(gain or 1.0)
-        _, joints, motors, _, _ = self._split(self.lowest)
+        _, joints, motors, *_ = self._split(self.lowest)
         joints[:, terms.DAMPING :], motors[:] = (-mean / spread)[:, terms.DAMPING :], 0
+        self._split(self._spread)[1][:, terms.SPEED], self.is_plain = 0, False
+
+    def plain(self, x: Array, damping: Array, dry: Array, speed: float) -> tuple["Prior", Array]:
+        """The prior with only damping·v + dry·tanh(v / speed), and x with that friction.
+
+        The speed is an unknown too, to first order around this one.
+        """
+        plain, x = copy.copy(self), x.copy()
+        plain._bare = self._bare.with_parameters(friction_velocity=speed)
+        plain._spread, plain.is_plain = self._spread.copy(), True
+        for values in (x, plain._spread):
+            _, joints, wrist, _, shift, _ = self._split(values)
+            joints[:, terms.SPEED :] = wrist[:] = shift[:] = 0
+        shift[:], kept = SPEED, slice(terms.DAMPING, terms.SPEED)
+        own, mean, spread = (self._split(a)[1][:, kept] for a in (x, self._mean, self._spread))
+        own[:] = (np.column_stack([damping, dry]) - mean) / spread
+        return plain, x
+
+    def speed_slopes(self) -> Array:
+        """(p,) the derivative by x of the logarithm of a plain friction's speed."""
+        return self._spread * (np.arange(len(self._spread)) == self._ends[3])
 
     def model(self, x: Array) -> TorqueModel:
         """The model at x."""
@@ -97,7 +120,8 @@ class Prior:
 
     def linear(self, x: Array) -> tuple[Array, Array]:
         """All that the torque is linear in, in the order of `split_linear`, and the gains."""
-        shapes, joints, wrist, lag, gains = self._split(self._mean + self._spread * x)
+        shapes, joints, wrist, lag, speed, gains = self._split(self._mean + self._spread * x)
+        joints[:, terms.SPEED] = joints[:, terms.DRY] * speed
         inertias = self._with_payload(bodies.inertias(self._factors, shapes))
         inertias[:-1] += self._locked
         joints[:, terms.ROTOR] = np.exp(joints[:, terms.ROTOR])
@@ -106,7 +130,7 @@ class Prior:
 
     def slopes(self, x: Array) -> tuple[Array, Array]:
         """The derivatives by x of `linear`'s first result, and of the gains' logarithms."""
-        shapes, joints, wrist, lag, gains = self._split(self._mean + self._spread * x)
+        shapes, joints, wrist, lag, speed, gains = self._split(self._mean + self._spread * x)
         inertias = block_diag(*bodies.inertia_slopes(self._factors, shapes))
         inertias = self._with_payload(inertias.reshape(len(shapes), 10, -1))
         scales = np.ones_like(joints)
@@ -115,8 +139,11 @@ class Prior:
         both = block_diag(
             inertias.reshape(-1, shapes.size),
             np.diag(np.concatenate([scales.ravel(), np.ones(len(wrist) + len(lag))])),
-            np.column_stack([np.eye(n), np.ones(n)]),
+            np.column_stack([np.zeros(n), np.eye(n), np.ones(n)]),
         )
+        by_joint = self.split_linear(both[:-n])[2]
+        by_joint[:, terms.SPEED] = speed * by_joint[:, terms.DRY]
+        by_joint[:, terms.SPEED, self._ends[3]] = joints[:, terms.DRY]
         return both[:-n] * self._spread, both[-len(gains) + 1 :] * self._spread
 
     def loosen(self, x: Array, root: Array) -> Array:
@@ -176,7 +203,7 @@ class Posterior:
         """The likeliest x, by Levenberg-Marquardt steps from this one that keep `prior.lowest`."""
         bounded = np.isfinite(self.prior.lowest)
         order, free = np.argsort(bounded, kind="stable"), int((~bounded).sum())
-        cost, damping = self._cost(x), 1.0
+        cost, damping = self.cost(x), 1.0
         for _ in range(MOST_STEPS):
             residual, jacobian, _ = self._linearised(x)
             system = np.block([[jacobian, -residual[:, None]], [np.eye(len(x)), -x[:, None]]])
@@ -186,7 +213,7 @@ class Posterior:
                 damped = np.vstack([system, np.sqrt(damping) * np.eye(free, len(x) + 1)])
                 trial = x.copy()
                 trial[order] += _bounded_step(damped, (self.prior.lowest - x)[order][free:])
-                if (new := self._cost(trial)) <= cost:
+                if (new := self.cost(trial)) <= cost:
                     break
                 damping *= 10
             else:
@@ -197,10 +224,10 @@ class Posterior:
         return x
 
     def spread(self, x: Array, placements: Array) -> tuple[Array, Array]:
-        """Roots of the covariance of x's error: from noise and prior, and from the geometry.
+        """Roots of the covariance of x's error: from noise and prior, and from what is not fitted.
 
-        The fit keeps the URDF's geometry, so an error in that moves x. A root R has R·Rᵀ for its
-        covariance.
+        That is the URDF's geometry and, in the last column, the bend of `Piece.design`. An error in
+        either moves x. A root R has R·Rᵀ for its covariance.
 
         Args:
             placements: A root of the covariance of the joints' placements.
@@ -208,9 +235,15 @@ class Posterior:
         _, jacobian, by_placement = self._linearised(x)
         factor = np.linalg.qr(np.vstack([jacobian, np.eye(len(x))]), mode="r")
         root = solve_triangular(factor, np.eye(len(x)))
-        return root, -root @ ((jacobian @ root).T @ by_placement) @ placements
+        return root, -root @ ((jacobian @ root).T @ by_placement) @ block_diag(placements, 1.0)
 
-    def _cost(self, x: Array) -> float:
+    def information(self, x: Array) -> float:
+        """The logarithm of the determinant of x's precision."""
+        jacobian = self._linearised(x)[1]
+        return float(np.linalg.slogdet(jacobian.T @ jacobian + np.eye(len(x)))[1])
+
+    def cost(self, x: Array) -> float:
+        """The χ² of the equations and the prior."""
         with np.errstate(all="ignore"):
             linear, gains = self.prior.linear(x)
             torque, effort = self._sides(linear)
@@ -229,7 +262,7 @@ class Posterior:
         return torque.reshape(shape), (self.factors[..., -2:-1] * lag.ravel()).reshape(shape)
 
     def _linearised(self, x: Array) -> tuple[Array, Array, Array]:
-        """The weighted residual, and its Jacobians by x and by the placements.
+        """The weighted residual, and its Jacobians by x and by the placements and the bend.
 
         It is in the effort's unit. In N·m, smaller gains would make every error smaller.
         """
@@ -239,7 +272,7 @@ class Posterior:
         residual = torque[..., None] / gains + (late - self.factors[..., -1])[..., None]
         jacobian = (torque_slopes - torque[..., None] * gain_slopes[:, None]) / gains + late_slopes
         placements = (
-            self.factors[..., -2 - 6 * len(self.prior.split_linear(linear)[0]) : -2] / gains
+            self.factors[..., -3 - 6 * len(self.prior.split_linear(linear)[0]) : -2] / gains
         )
         return (
             (weights * residual).ravel(),

@@ -11,6 +11,7 @@ import numpy as np
 
 from arm_core.arrays import Array
 from arm_core.identification.torque_model import (
+    BANDWIDTH,
     MARGIN,
     Kinematics,
     Smoothed,
@@ -41,15 +42,17 @@ class Log:
 
     Args:
         loaded: Whether the arm carried the weighed payload.
+        highest: The most Hz to use.
 
     Attributes:
         time: (N,) the samples that the fit uses.
     """
 
-    def __init__(self, motion: Motion, loaded: bool = False) -> None:
+    def __init__(self, motion: Motion, loaded: bool = False, highest: float = BANDWIDTH) -> None:
         assert motion.effort is not None
         rows = len(motion.time) - int(np.isnan(motion.effort[-1]).any())
-        self.label, self.loaded, self.bandwidth = motion.label, loaded, bandwidth(motion)
+        self.motion, self.label, self.loaded = motion, motion.label, loaded
+        self.bandwidth = min(highest, bandwidth(motion))
         self.step = 1 / (SAMPLES * self.bandwidth)
         self.path = Smoothed(motion.time, motion.position, MARGIN * self.bandwidth)
         self.effort = Smoothed(motion.time[:rows], motion.effort[:rows], MARGIN * self.bandwidth)
@@ -97,7 +100,10 @@ class Piece:
 
     def design(self, model: TorqueModel, geometry: bool) -> Array:
         """(N, n, columns), linear in: the bodies, the weighed payload, a joint's own terms, the
-        wrist's, the placements (zero unless `geometry`) and the lag. The effort is last.
+        wrist's, the placements (zero unless `geometry`), a bend and the lag. The effort is last.
+
+        The lag is of first order. A delay, or a stamp that is off by a row, adds a term of second
+        order, and the bend is one standard deviation of that. Under gravity it passes for inertia.
 
         Args:
             model: Gives the load on the gears, and the masses that a placement moves.
@@ -107,6 +113,7 @@ class Piece:
         q, v, a = (values[::FINER] for values in (rows.q, rows.v, rows.a))
         bodies = regressors(arm, q, v, a)
         own = joint_columns(rows, model.load(rows), arm.friction_velocity)
+        bend = (abs(model.lag) + self.log.motion.step) ** 2 / 2
         columns = [
             bodies,
             bodies.reshape(*q.shape, -1, 10)[:, :, tool_body(arm)] * self.log.loaded,
@@ -114,6 +121,7 @@ class Piece:
             placement_slopes(arm, q, v, a)
             if geometry
             else np.zeros((*q.shape, 6 * len(arm.inertias))),
+            self.log.effort.at(time, 2) * model.gains * bend,
             -self.log.effort.at(time, 1),
             self.log.effort.at(time),
         ]

@@ -32,9 +32,9 @@ ACCELERATION_NOISE = 1e-3
 PRESLIDING = 1e-4
 # The speeds over which smooth dry friction may build up, besides the task's own.
 FRICTION_SPEEDS = (0.02, 0.06, 0.2, 0.6, 2.0)
-# The columns of a joint. Those from DAMPING on are friction.
-ROTOR, OFFSET, DAMPING, DRY, STICKING, LOADED = range(6)
-JOINT_TERMS = 7 + len(FRICTION_SPEEDS)
+# The columns of a joint. Those from DAMPING on are friction; SPEED is DRY's slope by log(speed).
+ROTOR, OFFSET, DAMPING, DRY, SPEED, STICKING, LOADED = range(7)
+JOINT_TERMS = 8 + len(FRICTION_SPEEDS)
 # The last two joints' shares in a common motor; each has an inertia and three of friction.
 WRIST_MOTORS = np.array([[1.0, 1.0], [1.0, -1.0]])
 MOTOR_TERMS = 4
@@ -115,7 +115,8 @@ def joint_columns(rows: Kinematics, load: Array, friction_velocity: float) -> Ar
     """
     v, state = rows.v, sticking(rows.q)
     smooth = [np.tanh(v / speed) for speed in FRICTION_SPEEDS]
-    first = [rows.a, np.ones_like(v), v, np.tanh(v / friction_velocity), state]
+    dry = np.tanh(v / friction_velocity)
+    first = [rows.a, np.ones_like(v), v, dry, (dry**2 - 1) * v / friction_velocity, state]
     return np.stack([*first, state * np.abs(load), _root(v), *smooth], axis=-1)
 
 

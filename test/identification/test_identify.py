@@ -15,10 +15,11 @@ from arm_core.identification import bodies
 from arm_core.identification.torque_model import low_pass, sticking
 from arm_core.model.limits import check_reference
 from arm_core.model.scene import scene_of
-from arm_core.model.uncertainty import parameter_names
+from arm_core.model.uncertainty import layout, parameter_names
 from arm_core.model.urdf import BUILT_IN
 from arm_core.recordings.motion_csv import write_motion
 from arm_learning.cli.main import main
+from testbed import wrong_models
 
 mujoco = pytest.importorskip("mujoco")
 from testbed.real_arms import POSES, RealArm  # noqa: E402
@@ -73,6 +74,15 @@ def test_the_covariance_covers_the_true_arms():
         ]
     assert np.mean(np.abs(errors) < 2) > 0.92
     assert 0.3 < np.std(errors) < 1.2
+
+
+def test_smooth_friction_under_noise_and_filters_is_not_biased():
+    real = wrong_models.RealArm("ur5", wrong_models.ERRORS, 10_000)
+    fit = real.identify().fit
+    deviations = np.sqrt(np.diag(fit.uncertainty.covariance))
+    for name in ("damping", "dry_friction"):
+        error = getattr(fit.arm, name) - getattr(real.task.arm, name)
+        assert rms(error / deviations[layout(fit.arm)[name]]) < 1.3
 
 
 def test_the_files_serve_every_command(tmp_path, monkeypatch, capsys):
