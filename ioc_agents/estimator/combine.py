@@ -30,7 +30,14 @@ from ioc_agents.estimator.summary import (
     unpack_factors,
     voters,
 )
-from ioc_agents.estimator.verdict import CHECK, judge, poor_fit, spread_of, unidentifiable_reason
+from ioc_agents.estimator.verdict import (
+    CHECK,
+    judge,
+    judge_model,
+    poor_fit,
+    spread_of,
+    unidentifiable_reason,
+)
 
 TOLERANCE = 1e-7
 
@@ -130,6 +137,8 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask, reach: flo
         and any(voting & ~fitted)
     ):
         status, reason = poor_fit("No goal explains the discounted motions. Leave them out.")
+    if status == IDENTIFIED:
+        status, reason = judge_model(stack, point)
     slack = 10 * _negligible(stack, point)
     if status == IDENTIFIED and np.any(
         np.abs(point - stack.centre) > reach * spread.widths + slack

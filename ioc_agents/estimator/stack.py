@@ -168,14 +168,27 @@ class Stack:
             systematic = np.linalg.norm(self.factors[:, :, :-1] @ point, axis=1)
         return noise, np.hypot(noise, ALLOWANCE * systematic @ influence)
 
+    def model_chance(self, point: Array) -> float:
+        """The chance that an arm from the prior seems as far from its mean as this point's."""
+        from scipy.special import chdtrc
+
+        if not self.model:
+            return 1.0
+        distance = np.sum((self.model.prior @ point[self.costs :]) ** 2)
+        return float(chdtrc(max(self.model.size - self._left_to_prior(), 1), distance))
+
+    def _left_to_prior(self) -> float:
+        """How many of the model's unknowns the prior decides, and not the data."""
+        if not self.model:
+            return 0.0
+        return float(np.sum((self.model.prior @ self.root[self.costs :]) ** 2))
+
     def _quantile(self) -> float:
         """Student's t, widened because each segment's noise levels are themselves estimates."""
         from scipy.special import stdtrit
 
         total = self.summaries["freedom"].sum()
-        fitted = len(self.centre) - 1.0
-        if self.model:  # an unknown that the prior decides takes no freedom from the data
-            fitted -= float(np.sum((self.model.prior @ self.root[self.costs :]) ** 2))
+        fitted = len(self.centre) - 1.0 - self._left_to_prior()
         freedom = max(total - fitted, 0.3)
         others = max(int(np.count_nonzero(self.summaries["noise"])) - 1, 0)
         widening = (max(total, 1) + 4 * others) / freedom

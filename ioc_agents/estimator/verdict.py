@@ -15,6 +15,8 @@ EXACT = 1e-6  # the relative error that still counts as none
 _WIDEST_ALLOWANCE = 0.4  # of a weight; past it, the allowance itself is not to be trusted
 _LOOSEST_SCALE = 0.7  # of the first weight: how much the masses' unknown scale may add to a half
 _NEGLIGIBLE_SHARE = 0.1
+# The chances below which an arm is not the one that was identified, and not one like the URDF's.
+_NOT_THE_SAME, _NOT_ALIKE = 1e-3, 0.02
 _SHARE = "one torque weight for all joints (shared: true)"
 _IDENTIFY = "measure the arm with arm-learning identify and learn with the task that it writes"
 _SOURCES = {
@@ -151,6 +153,25 @@ def judge(names: list[str], spread: Spread, misfit: float, discounted: float) ->
             f"Joints that hardly affect the others need {_SHARE}."
         )
     return IDENTIFIED, ""
+
+
+def judge_model(stack: Stack, point: Array) -> tuple[str, str]:
+    """The status of weights that are otherwise identified: they are only as true as the prior.
+
+    Measured torques overrule the default prior, which is wide, so there an arm may be far from it.
+    """
+    chance, measured = stack.model_chance(point), stack.model and stack.model.measured
+    if measured and chance < _NOT_THE_SAME:
+        return POOR_FIT, (
+            "These motions are optimal only on another arm than the one that was identified. "
+            "If its load or its friction has changed, identify it again; else check the features."
+        )
+    if measured or chance >= _NOT_ALIKE or stack.summaries["sensed"].any():
+        return IDENTIFIED, ""
+    return poor_fit(
+        "These motions are optimal only on an arm that is far from the URDF. "
+        f"Record torques too, or {_IDENTIFY}."
+    )
 
 
 def poor_fit(reason: str) -> tuple[str, str]:

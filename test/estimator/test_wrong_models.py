@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pinocchio as pin
 import pytest
 
 import arm_learning as al
@@ -85,6 +86,33 @@ def test_all_errors_at_once_are_covered(real):
     assert result.status == "identified" and result.settled
     assert half_widths_off(result, truth(arm.task)).max() < 1
     assert result.weights == pytest.approx(truth(arm.task), rel=0.1)
+
+
+def add_load(real, mass):
+    arm = real.task.arm
+    inertias, tip = arm.inertias, arm.model.frames[arm.frame_id("tip")].placement.translation
+    inertias[-1] += pin.Inertia(mass, tip, 1e-3 * mass * np.eye(3)).toDynamicParameters()
+    real.task = replace(real.task, arm=arm.with_parameters(inertias=inertias))
+
+
+def test_a_load_that_changed_since_identify_is_refused(tmp_path):
+    real = RealArm("two_link", ERRORS, 1)
+    task = real.identified_task(tmp_path)
+    assert learn(task, positions_alone(real.demonstrations())).status == "identified"
+    add_load(real, 0.1)
+    result = learn(task, positions_alone(real.demonstrations()))
+    assert result.status == "poor_fit" and "identify it again" in result.reason
+
+
+@pytest.mark.parametrize("mass", [1, 2])
+def test_an_arm_far_outside_the_prior_needs_torques(mass):
+    real = RealArm("two_link", ERRORS, 0)
+    add_load(real, mass)
+    motions = real.demonstrations()
+    result = learn(real.nominal, positions_alone(motions))
+    assert result.status == "poor_fit" and "far from the URDF" in result.reason
+    result = learn(real.nominal, motions)
+    assert result.status == "identified" and half_widths_off(result, truth(real.task)).max() < 1
 
 
 def test_positions_cannot_tell_the_scale_of_the_masses_and_the_result_says_so(motions, tmp_path):
