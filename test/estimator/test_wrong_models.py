@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pinocchio as pin
@@ -113,6 +114,15 @@ def test_an_arm_far_outside_the_prior_needs_torques(mass):
     assert result.status == "poor_fit" and "far from the URDF" in result.reason
     result = learn(real.nominal, motions)
     assert result.status == "identified" and half_widths_off(result, truth(real.task)).max() < 1
+
+
+@pytest.mark.parametrize(("made", "assumed"), list(permutations(["rk4", "semi_implicit_euler"])))
+def test_a_wrong_integrator_under_noise_is_refused_or_covered(solve, made, assumed):
+    task = two_link(integrator=assumed, model_uncertainty=None)
+    for step in (0.01, 0.05):
+        motions = solve(two_link(integrator=made), cases.TWO_LINK_STARTS, 60, step)
+        result = learn(task, observe(motions, 0, 1e-3, ("position",)))
+        assert result.status != "identified" or cases.covered(result, truth(task)).all()
 
 
 def test_positions_cannot_tell_the_scale_of_the_masses_and_the_result_says_so(motions, tmp_path):
