@@ -246,6 +246,13 @@ def _fit_ticks(stamps: Array, ticks: Array, pieces: list[slice]) -> tuple[Array,
         late[rows] -= late[rows].mean()
     if (step := float(late @ slot / (slot @ slot))) <= 0:
         raise InputError("its times do not advance; give each row its time in seconds")
+    behind = np.diff(stamps, prepend=-np.inf) <= 0
+    if len(pieces) == 1 and 8 <= behind.sum() < len(stamps) / 2:
+        # The rows of a stall come in one burst, under one late stamp, and would tilt the line.
+        behind[:-1] |= behind[1:]
+        step = (
+            float(np.polyfit(slot[~behind], late[~behind], 1)[0]) if (~behind).sum() > 8 else step
+        )
     jitter = float(np.std(late - step * slot))
     for digits in (0, 1):
         options = (float(f"{step:.{digits}e}"), 1 / float(f"{1 / step:.{digits}e}"))

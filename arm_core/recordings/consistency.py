@@ -203,6 +203,8 @@ def _torques(log: JointLog, arm: Arm) -> list[Array]:
     states = (q[:-1], v[:-1], a), (middle, _between(v, 0.5), a), (middle, 0 * a, 0 * a)
     torques = u[:-1], u[1:], *(batch.torques(arm, *state)[:-1] for state in states)
     noise = np.abs(arm.mass_matrix(q[len(q) // 2])) @ jitter + sure_noise(u) * _gain(window)
+    if log.velocity is None and log.step > 0.06:  # differences blur the torque over a step
+        noise = noise + _rms(np.diff(u, axis=0)) / 2
     return [*(_averaged(torque, window) for torque in torques), noise]
 
 

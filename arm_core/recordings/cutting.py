@@ -162,6 +162,8 @@ class _Blocks:
         tail = self.means[end + 1 :]
         if not 0 < len(tail) * self.duration <= LONGEST_TAIL or (tail == tail[0]).all():
             return False
+        if (np.ptp(tail, axis=0) > 2 * tolerance).any():  # it only turned, at an overshoot
+            return True
         last_step = np.abs(self.means[end] - self.means[max(end - 2, 0)]) / 2
         return bool((last_step * self.width < BRISK * tolerance).all())
 
