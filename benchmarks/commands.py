@@ -114,7 +114,10 @@ def people_rows(robot: str):
         words = ["plan", learned, f"--start={start}", "--duration", seconds]
         call = partial(al.plan, learned, home, seconds)
         yield row(
-            f"plan {seconds} s as shown", robot, [*words, "--out", f"{robot}_{seconds}.csv"], call
+            f"plan {seconds} s as shown",
+            robot,
+            [*words, "--out", f"{robot}_as_shown_{seconds}.csv"],
+            call,
         )
 
 
