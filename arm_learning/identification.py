@@ -185,6 +185,7 @@ def excite(
         duration: Seconds.
         headroom: The share of each limit to leave unused, since the URDF is not yet to be trusted.
     """
+    import arm_learning.planning  # noqa: F401  (lets `save` write a plan)
     from arm_core.identification.excitation import excitation
     from arm_core.model.scene import scene_of
 

@@ -1,6 +1,8 @@
 """`identify`, on logs that MuJoCo's inverse dynamics made of arms that are not their URDFs."""
 
 import json
+import subprocess
+import sys
 import xml.etree.ElementTree as ET
 from functools import cache
 
@@ -213,6 +215,14 @@ def test_the_excitation_keeps_limits_and_obstacles(tmp_path, monkeypatch):
     q, v, _ = task.reference.at(np.array([0, task.reference.end]))
     assert q == pytest.approx(np.array([POSES["ur5"]] * 2)) and not v.any()
     assert np.ptp(task.reference.at(np.arange(20.0))[0], axis=0).min() > 0.3
+
+
+def test_a_new_process_writes_the_excitation_with_no_tracking_task(tmp_path):
+    (tmp_path / "t.yaml").write_text("robot: two_link")
+    words = ["identify", "t.yaml", "--excitation", "e.csv", "--start=1.57,0", "--duration", "5"]
+    subprocess.run([sys.executable, "-m", "arm_learning", *words], cwd=tmp_path, check=True)
+    rows = np.genfromtxt(tmp_path / "e.csv", delimiter=",", skip_header=1)
+    assert rows[-1, :3] == pytest.approx([5, 1.57, 0])
 
 
 @given(st.integers(0, 2**32 - 1))
