@@ -16,6 +16,7 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from adp_controller.action import Feedback, Follower, Goal
 from adp_controller.session import Session
 from arm_core import topics
+from arm_core.ros.node import companion
 from arm_core.ros.process import background_thread
 
 # Seconds that the control thread waits for the interpreter's lock, each time it needs it back.
@@ -70,13 +71,7 @@ class _Server:
         self._action, self._intake, self._joints = FollowJointTrajectory, intake, joints
         self._clock = parent.get_clock()
         self._open: list[tuple[Any, Goal, Future]] = []
-        self._node = Node(
-            f"{parent.get_name()}_action",
-            namespace=parent.get_namespace(),
-            use_global_arguments=False,
-            enable_rosout=False,
-            start_parameter_services=False,
-        )
+        self._node = companion(parent, "action")
         ActionServer(
             self._node,
             FollowJointTrajectory,

@@ -21,7 +21,7 @@ from arm_core.errors import ArmLearningError, InputError
 from arm_core.recorder.parameters import PARAMETERS
 from arm_core.recorder.writer import Arrival, Recorder, TopicDescription
 from arm_core.recordings.source import JOINT_STATE, TRACKING
-from arm_core.ros.node import Stoppable, declare, run, waiting_messages
+from arm_core.ros.node import Stoppable, companion, declare, run, waiting_messages
 from arm_core.ros.qos import LOSSLESS
 
 POLL_INTERVAL = 0.05
@@ -143,13 +143,7 @@ class RecorderNode(Node, Stoppable):
         self._asked = [*self._resolved(settings.topics), *self._resolved(settings.extra_topics)]
         self._ours = not settings.topics
         self._list_topics = settings.list_topics
-        self._listener = Node(
-            f"{self.get_name()}_topics",
-            namespace=self.get_namespace(),
-            use_global_arguments=False,
-            enable_rosout=False,
-            start_parameter_services=False,
-        )
+        self._listener = companion(self, "topics")
         self._recorder = Recorder(Path(settings.out).expanduser())
         self._taps: dict[str, Tap] = {}
         self._met: dict[str, set[bytes]] = {}

@@ -170,6 +170,17 @@ def node_task(node: Node, path: str | Path) -> Task:
         return load_task(path, _wait_for_description(node))
 
 
+def companion(parent: Node, job: str) -> Node:
+    """A bare node in `parent`'s namespace, for work that its executor must not see."""
+    return Node(
+        f"{parent.get_name()}_{job}",
+        namespace=parent.get_namespace(),
+        use_global_arguments=False,
+        enable_rosout=False,
+        start_parameter_services=False,
+    )
+
+
 def _wait_for_description(node: Node) -> str:
     received: list[String] = []
     topic = node.resolve_topic_name(topics.ROBOT_DESCRIPTION)
