@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from arm_learning.cli.options import add_topic_and_range
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's options."""
@@ -27,15 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="further logs, with a weighed payload at the tool, which fix the gains of currents",
     )
     parser.add_argument("--payload", metavar="KG", help="that payload's mass")
-    parser.add_argument("--topic", metavar="T", help="the bag's topic, where several would do")
-    parser.add_argument(
-        "--range",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="A:B",
-        help="use only these seconds",
-    )
+    add_topic_and_range(parser)
     planning = parser.add_argument_group("planning the motion to log, in place of LOG")
     planning.add_argument("--excitation", type=Path, metavar="plan.csv", help="a new file")
     planning.add_argument("--start", metavar="q1,..", help="the pose around which it moves")

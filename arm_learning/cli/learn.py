@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from arm_learning.cli.options import add_topic_and_range
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's options."""
@@ -34,15 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--protocol", metavar="P", help="gossip (default), standby, projection or least_squares"
     )
-    parser.add_argument("--topic", metavar="T", help="the bag's topic, where several would do")
-    parser.add_argument(
-        "--range",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="A:B",
-        help="use only these seconds, as `inspect` shows them; give several for several motions",
-    )
+    add_topic_and_range(parser)
     parser.add_argument(
         "--no-effort", action="store_true", help="leave out an effort that is not the joint torque"
     )

@@ -16,3 +16,16 @@ def add_start_and_duration(parser: argparse.ArgumentParser, default: str = "") -
     parser.add_argument(
         "--duration", required=not default, metavar="S", help=f"seconds, from time 0{usual}"
     )
+
+
+def add_topic_and_range(parser: argparse.ArgumentParser) -> None:
+    """Declare `--topic` and `--range`, which choose the part of a recording to use."""
+    parser.add_argument("--topic", metavar="T", help="the bag's topic, where several would do")
+    parser.add_argument(
+        "--range",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="A:B",
+        help="use only these seconds, as `inspect` shows them; give several for several motions",
+    )
