@@ -40,7 +40,7 @@ def extremals(
         jacobian: F, (L, 2n, 3n).
         hessian: H, (L, 3n, 3n).
         defects: d, (L, 2n), or (L, 2n, j) for the last j columns.
-        gradients: g, (L, 3n, k).
+        gradients: g, (L, 3n, k). It is overwritten, since it may be the largest array of a fit.
         final: (2n,), the last costate from which its columns count.
     """
     length, states, width = jacobian.shape
@@ -51,18 +51,16 @@ def extremals(
     closed = jacobian[:, :, :states] - control @ gains
     defects = defects.reshape(length, states, -1)
     carried, columns = slice(-defects.shape[2], None), 2 * states + gradients.shape[2]
+    gradients[:, :, carried] += jacobian.swapaxes(1, 2) @ curvatures[1:] @ defects
     # Along the closed loop, [x, u] = [I, −K]·x + [0, I]·feedforward.
     feedback = np.concatenate([np.broadcast_to(np.eye(states), closed.shape), -gains], axis=1)
     slopes = np.zeros((length + 1, states, columns))
     slopes[-1, :, states : 2 * states] = np.eye(states)
     slopes[-1, :, -1] = final
     np.matmul(feedback.swapaxes(1, 2), gradients, out=slopes[:-1, :, 2 * states :])
-    pushed = curvatures[1:] @ defects
-    slopes[:-1, :, carried] += closed.swapaxes(1, 2) @ pushed
     propagate(closed.swapaxes(1, 2)[::-1], slopes[::-1])
     pulls = control.swapaxes(1, 2) @ slopes[1:]
     pulls[:, :, 2 * states :] += gradients[:, states:]
-    pulls[:, :, carried] += control.swapaxes(1, 2) @ pushed
 
     rows = np.empty((length + 1, width, columns))
     x, u = rows[:, :states], rows[:-1, states:]
@@ -71,7 +69,7 @@ def extremals(
     x[0], rows[-1, states:] = np.eye(states, columns), 0.0
     x[1:, :, carried] += defects
     propagate(closed, x)
-    u -= gains @ x[:-1]
+    u -= np.matmul(gains, x[:-1], out=pulls)
     return Extremals(rows, curvatures[1:], slopes[1:])
 
 

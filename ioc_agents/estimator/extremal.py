@@ -164,9 +164,14 @@ class FittedExtremal:
             self.horizon = segment.horizon(self.horizon.task, self.goal)
         steps = self.horizon.linearise(self.rows[:-1])
         hessian = steps.hessian(weights + 1e-12 / self.energy)
-        if self.costates is not None:
-            hessian += steps.curvature(weights, self.costates, knot_stride(segment))
-        gradient = steps.gradients @ weights
+        gradient, costates = steps.gradients @ weights, self.costates
+        if costates is None and self._trend is None:
+            # Stationarity gives the costate of v, which is all that the curvature needs.
+            control = steps.jacobian[:, n:, 2 * n :].swapaxes(1, 2)
+            costates = -np.linalg.solve(control, gradient[:, 2 * n :, None])[..., 0]
+            costates = np.hstack([0 * costates, costates])
+        if costates is not None:
+            hessian += steps.curvature(weights, costates, knot_stride(segment))
         family = self._family(point, steps, hessian, gradient)
         local = (5 if self.own_goal else 4) * n
         regression = regress(self.channels, *self._equations(point, family), local, self.noise)
@@ -215,10 +220,9 @@ class FittedExtremal:
             unknowns = point[self._costs :]
             moved, pulled = self.model.columns(unknowns, steps, weights, hessian, pressing, few)
             defects, columns = np.concatenate([moved, defects], axis=2), [*columns, pulled]
-        jacobian, gradients = (
-            steps.jacobian,
-            np.concatenate([*columns, gradient[..., None]], axis=2),
-        )
+            del moved, pulled
+        jacobian, gradients = steps.jacobian, np.dstack([*columns, gradient])
+        del columns  # the sweep can use their memory
         if self.pinned.any():
             free = np.hstack([np.ones((segment.length, 2 * n)), ~self.pinned])[:, None]
             jacobian, gradients = jacobian * free, gradients * free.swapaxes(1, 2)
@@ -231,7 +235,7 @@ class FittedExtremal:
         sensors = self.model.size - self.model.dynamic if self.model else 0
         seen = family.rows
         if sensors:
-            seen = np.empty((*self.rows.shape, family.rows.shape[2] + sensors))
+            seen = np.empty((*self.rows.T.shape, family.rows.shape[2] + sensors)).swapaxes(0, 1)
             seen[..., : -1 - sensors], seen[..., -1 - sensors :] = family.rows[..., :-1], 0.0
             seen[..., -1] = family.rows[..., -1] + self.rows
         prior = seen[self._unseen]
@@ -245,7 +249,9 @@ class FittedExtremal:
             bound = np.zeros((len(self._bound), seen.shape[2]))
             bound[:, -1 - len(unknowns) : -1], bound[:, -1] = self._bound, self._bound @ unknowns
             prior = np.vstack([prior, bound])
-        misses = seen.swapaxes(0, 1)[channels.measured]
+        misses = seen.swapaxes(0, 1)
+        if not (sensors and channels.measured.all()):
+            misses = misses[channels.measured]
         offset = -segment.measured if self.model else self.rows - segment.measured
         misses[..., -1] += np.nan_to_num(offset).T[channels.measured]
         channels.whiten(misses, self.correlations)

@@ -109,7 +109,7 @@ class _Part:
             balance = TorqueBalance(model, segment, steps, few)
             self.bound = balance.bound
             factor[costs:, costs:][: len(balance.equations)] = balance.equations
-            if summary["sensed"] and summary["residual"] > TOLERANCE:
+            if summary["sensed"] and summary["residual"] > TOLERANCE and balance.is_off:
                 # Inverse KKT on a wrong model can be far off, so the segment corrects it first.
                 guess = model.guess(balance.equations)
                 task = model.task_at(self.task, guess)

@@ -269,17 +269,17 @@ class Model:
             return np.reshape(flat.T, columns.shape)[..., :-1]
 
         torque = exact_in_scale(self.torque_slopes(unknowns, motion, knots), points.torque)
-        pulls = -slopes.swapaxes(1, 2) @ self._pulls(unknowns, motion, p, knots)
-        gradients = exact_in_scale(pulls, np.pad(-p, ((0, 0), (2 * n, 0))))
-        back = scale * chain.swapaxes(1, 2)
-        gradients += (back @ by_torque - hessian[..., 2 * n :]) @ torque
+        pulls = self._pulls(unknowns, motion, p, knots)
+        gradients = exact_in_scale(-slopes.swapaxes(1, 2) @ pulls, np.pad(-p, ((0, 0), (2 * n, 0))))
+        back, spare = scale * chain.swapaxes(1, 2), pulls[..., :-1]
+        gradients += np.matmul(back @ by_torque - hessian[..., 2 * n :], torque, out=spare)
         if by_target.any():
             target = np.hstack([q, v, a])
             target, at = (
                 (target, knots) if np.ptp(target, axis=0).any() else (target[:1], Knots(1, 1))
             )
             aim = exact_in_scale(self.torque_slopes(unknowns, target, at), u[: len(target)])
-            gradients += back @ by_target @ aim
+            gradients += np.matmul(back @ by_target, aim, out=spare)
         for term in horizon.task.cost.with_weights(weights).terms:
             if term.feature.frame and len(arms := self.arms(unknowns.tobytes())) > 1:
                 few = Points(*(getattr(points, field.name)[knots.rows] for field in fields(Points)))

@@ -7,13 +7,14 @@ tell the two apart.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrt, dtrtri
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from arm_core.arrays import Array, Mask
+from ioc_agents.constraint import triangular_factor
 
 _BLOCK = 4
 _UPDATES = 2
-_COARSE = 1e-5  # noise over signal, of a whole segment
+_COARSE = 3e-6  # noise over signal, of a whole segment
 _CORRELATIONS = np.linspace(0, 0.96, 49)
 _ROWS_TO_SEE_COLOUR = 24
 _ABSORBED = 3  # of a channel's slowest waves, by the boundary values
@@ -67,7 +68,11 @@ def _correlation(power: Array) -> float:
     smooth = whittle(precisions[_CORRELATIONS > 0.7] ** 2, slice(_ABSORBED, None))
     odds = np.logaddexp(noise, misfit) + np.log(np.where(_CORRELATIONS, 1, len(grid)))
     odds = np.exp(np.append(odds, smooth - _DOUBT) - max(odds.max(), smooth.max() - _DOUBT))
-    mean = odds[: len(grid)] @ _CORRELATIONS / odds.sum()
+    # The slow noise, which is what moves the weights, goes with 1 / (1 − coefficient). Weighing
+    # segments by a noisy estimate of it costs twice its variance again (Kackar and Harville, 1984).
+    odds, slowness = odds[: len(grid)] / odds.sum(), -np.log1p(-_CORRELATIONS)
+    usual = odds @ slowness
+    mean = min(-np.expm1(-usual - 4 * (odds @ slowness**2 - usual**2)), _CORRELATIONS[-1])
     return float(np.clip(3 * mean - 0.1, 0, mean))  # a slight one is not worth its cost
 
 
@@ -221,16 +226,15 @@ def regress(
     count, width = offset.size, misses.shape[2]
     rows = misses.reshape(count, width)
     # The normal equations take a third of the time, but resolve only half as many digits.
-    if np.min(noise / channels.size) > _COARSE * np.sqrt(count):
+    if not (by_reflections := np.min(noise / channels.size) < _COARSE * np.sqrt(count)):
         gram = rows.T @ rows + prior.T @ prior
-        ridge = 10 * _RIDGE**2 * np.diag(gram) + 1e-200
-        triangle = np.asarray(np.linalg.cholesky(gram + np.diag(ridge)), float).T
-    else:
-        stack = np.zeros((count + len(prior) + width, width), order="F")
+        triangle, by_reflections = dpotrf(gram + np.diag(_RIDGE**2 * np.diag(gram) + 1e-200))
+    if by_reflections:
+        stack = np.zeros((count + len(prior) + width, width))
         stack[:count], stack[count:-width] = rows, prior
         own = stack[:, :local]
         own[-local:] = np.diag(_RIDGE * np.sqrt(np.einsum("ij,ij->j", own, own)) + 1e-100)
-        triangle = np.triu(dgeqrt(min(width, 16), stack, overwrite_a=True)[0][:width])
+        triangle = triangular_factor(stack)
     root = dtrtri(triangle[:local, :local])[0]
     response = -root @ triangle[:local, local:]
     return Regression(response, np.sum(root**2, axis=1), triangle[local:, local:], noise, residuals)

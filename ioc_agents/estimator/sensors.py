@@ -11,6 +11,7 @@ from ioc_agents.estimator.model import Model, mean_motion
 from ioc_agents.segments import Segment
 
 _WINDOW = 0.08  # seconds, over which the noise of an acceleration averages out
+_MOSTLY_NOISE = 0.5  # of a joint's miss, that a fit leaves
 _FINEST = 1e-7  # of a signal's size
 
 
@@ -39,17 +40,19 @@ def sense(model: Model, unknowns: Array, segment: Segment, family: Array) -> Non
             values[..., kind - 3],
         )
         if len(values) > 2:
-            second = values[2:] + values[:-2]
-            second -= 2 * values[1:-1]
-            values[1:-1] += bend * second
-            values[-1] += bend * second[-1]
-            by_bend[1:] = second[[*range(len(second)), -1], :, -1] * lag_units[2 + kind] / step**2
+            of_motion = np.diff(values[..., -1], 2, axis=0)
+            for channel in values.swapaxes(0, 1):  # one at a time stays in the processor's cache
+                second = np.diff(bend * channel, 2, axis=0)
+                channel[1:-1] += second
+                channel[-1] += second[-1]
+            by_bend[1:] = np.vstack([of_motion, of_motion[-1]]) * lag_units[2 + kind] / step**2
         values[0] = 0.0
         values[0, :, -1] = segment.completed[0, channels] - kind * offsets
         by_offset[0] = -kind * np.diag(offset_units)
         signal = values[..., -1].copy()
         if lag < 0:
-            values[1:] -= lag * np.diff(values, axis=0)
+            for channel in values.swapaxes(0, 1):
+                channel[1:] -= lag * np.diff(channel, axis=0)
         else:
             _low_pass(signal, lag)
         by_lag[1:] = -np.diff(signal, axis=0) * lag_units[kind] / step
@@ -76,6 +79,8 @@ class TorqueBalance:
         bound: (k, size) equations: the unknowns do not change the torques by more than they are
             off. That keeps a demonstrator's faults from being blamed on a model that is right.
         equations: (k, size + 1), whose solution is a first guess at the unknowns.
+        is_off: Whether the unknowns explain most of some joint's miss. If not, the guess is zero:
+            one that is fitted to noise would only mislead inverse KKT.
     """
 
     def __init__(self, model: Model, segment: Segment, steps: Steps, knots: Knots) -> None:
@@ -109,3 +114,5 @@ class TorqueBalance:
         left = np.sqrt(np.mean((relative @ np.append(first, 1.0)) ** 2, axis=0))
         trusted = relative / np.clip(3 * left, 0.03, 3)[:, None]
         self.equations = triangular_factor(trusted.reshape(-1, model.size + 1))
+        self.is_off = bool(np.any((left > 0) & (left < _MOSTLY_NOISE)))
+        self.equations[:, -1] *= self.is_off

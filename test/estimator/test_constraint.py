@@ -57,7 +57,7 @@ def test_every_member_of_a_family_of_extremals_is_one(seed, n, length):
     jacobian, root = (random.normal(size=(length, rows * n, 3 * n)) for rows in (2, 3))
     hessian = root.swapaxes(1, 2) @ root + np.eye(3 * n)
     defects, gradients = random.normal(size=(length, 2 * n)), random.normal(size=(length, 3 * n, 2))
-    family = extremals(jacobian, hessian, defects, gradients, random.normal(size=2 * n))
+    family = extremals(jacobian, hessian, defects, gradients.copy(), random.normal(size=2 * n))
     mix = np.append(random.normal(size=4 * n + 1), 1.0)
     z, costates = family.rows @ mix, family.costates(mix)
 
