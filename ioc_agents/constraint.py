@@ -7,10 +7,11 @@ costate λ at a time, which takes time linear in the length and loses no accurac
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrf, dgeqrt
+from scipy.linalg.lapack import dgeqrf
 
 from arm_core.arrays import Array, Mask
 from arm_core.errors import InputError
+from arm_core.least_squares import triangular_factor
 from arm_core.model.task import Task
 from arm_core.optimal.steps import Steps
 from ioc_agents.segments import Segment
@@ -68,13 +69,6 @@ def eliminate_costates(steps: Steps, saturated: Mask, columns: Array | None = No
     costates = costates / (np.linalg.norm(costates, axis=0) + 1e-300)
     fitted = costates @ np.linalg.lstsq(costates, by_weight, rcond=1e-14)[0]
     return triangular_factor(by_weight - fitted)
-
-
-def triangular_factor(matrix: Array) -> Array:
-    """The R of a QR decomposition: the same least-squares problem in no more rows than columns."""
-    if not (size := min(matrix.shape)):
-        return matrix[:0]
-    return np.triu(dgeqrt(min(size, 16), matrix)[0][:size])  # on tall ones, twice numpy's speed
 
 
 def feature_scales(steps: Steps) -> Array:

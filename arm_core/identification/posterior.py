@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
-from scipy.optimize import nnls
 
 from arm_core.arrays import Array
 from arm_core.identification import bodies
 from arm_core.identification import torque_model as terms
 from arm_core.identification.torque_model import JOINT_TERMS, WRIST_TERMS, TorqueModel, tool_body
+from arm_core.least_squares import solve_above, triangular_factor
 from arm_core.model.arm import Arm
 from arm_core.model.rotors import known_rotor_inertia
 
@@ -201,18 +201,16 @@ class Posterior:
 
     def maximum(self, x: Array) -> Array:
         """The likeliest x, by Levenberg-Marquardt steps from this one that keep `prior.lowest`."""
-        bounded = np.isfinite(self.prior.lowest)
-        order, free = np.argsort(bounded, kind="stable"), int((~bounded).sum())
+        # Only what enters through a logarithm, all of which is free, needs the damping.
+        free = np.eye(len(x), len(x) + 1)[np.isinf(self.prior.lowest)]
         cost, damping = self.cost(x), 1.0
         for _ in range(MOST_STEPS):
             residual, jacobian, _ = self._linearised(x)
-            system = np.block([[jacobian, -residual[:, None]], [np.eye(len(x)), -x[:, None]]])
-            system = np.asarray(np.linalg.qr(system[:, [*order, -1]], mode="r"))
+            system = np.block([[jacobian, residual[:, None]], [np.eye(len(x)), x[:, None]]])
+            system = triangular_factor(system)
             while damping < 1e12:
-                # Only what enters through a logarithm, all of which is free, needs the damping.
-                damped = np.vstack([system, np.sqrt(damping) * np.eye(free, len(x) + 1)])
-                trial = x.copy()
-                trial[order] += _bounded_step(damped, (self.prior.lowest - x)[order][free:])
+                damped = np.vstack([system, np.sqrt(damping) * free])
+                trial = x + solve_above(damped, self.prior.lowest - x)
                 if (new := self.cost(trial)) <= cost:
                     break
                 damping *= 10
@@ -233,7 +231,7 @@ class Posterior:
             placements: A root of the covariance of the joints' placements.
         """
         _, jacobian, by_placement = self._linearised(x)
-        factor = np.linalg.qr(np.vstack([jacobian, np.eye(len(x))]), mode="r")
+        factor = triangular_factor(np.vstack([jacobian, np.eye(len(x))]))
         root = solve_triangular(factor, np.eye(len(x)))
         return root, -root @ ((jacobian @ root).T @ by_placement) @ block_diag(placements, 1.0)
 
@@ -279,13 +277,3 @@ class Posterior:
             np.concatenate(weights * jacobian),
             np.concatenate(weights * placements),
         )
-
-
-def _bounded_step(system: Array, lowest: Array) -> Array:
-    """Minimise |A·step − b| for system = [A, b], with step's last entries at least `lowest`."""
-    factor = np.asarray(np.linalg.qr(system, mode="r"))[:-1]
-    free = len(factor) - len(lowest)
-    corner, right = factor[free:, free:-1], factor[:, -1]
-    last = lowest + nnls(corner, right[free:] - corner @ lowest, maxiter=30 * len(lowest))[0]
-    first = solve_triangular(factor[:free, :free], right[:free] - factor[:free, free:-1] @ last)
-    return np.concatenate([first, last])

@@ -22,6 +22,7 @@ from arm_core.identification.torque_model import (
     tool_body,
     wrist_columns,
 )
+from arm_core.least_squares import triangular_factor
 from arm_core.model.batch import regressors
 from arm_core.model.motion import Motion
 from arm_core.model.uncertainty import placement_slopes
@@ -133,4 +134,4 @@ def fold(factors: Array | None, design: Array) -> Array:
     # Every second sample holds all of the band.
     samples = design[::2].swapaxes(0, 1) * np.sqrt(2)
     stack = samples if factors is None else np.hstack([factors, samples])
-    return np.asarray(np.linalg.qr(stack, mode="r"))
+    return np.array([triangular_factor(rows) for rows in stack])

@@ -19,6 +19,7 @@ from ioc_agents.estimator.result import (
 )
 from ioc_agents.estimator.stack import Stack
 from ioc_agents.estimator.summary import (
+    WORST_MISFIT,
     Kind,
     Summaries,
     cost_size,
@@ -137,8 +138,8 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask, reach: flo
         and any(voting & ~fitted)
     ):
         status, reason = poor_fit("No goal explains the discounted motions. Leave them out.")
-    if status == IDENTIFIED:
-        status, reason = judge_model(stack, point)
+    if status != UNIDENTIFIABLE and typical <= WORST_MISFIT:
+        status, reason = judge_model(stack, point) or (status, reason)
     slack = 10 * _negligible(stack, point)
     if status == IDENTIFIED and np.any(
         np.abs(point - stack.centre) > reach * spread.widths + slack
@@ -155,6 +156,9 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask, reach: flo
         )
         enough = 1e-8 if status == IDENTIFIED else 1e-3
         near &= gains <= enough * stack.summaries["squares"].sum() + 1e-14
+    point = stack.restrained(point)
+    # At a kink the steps never vanish, but those that are taken close in on it.
+    near |= np.all(np.abs(point - stack.points) <= _negligible(stack, point), axis=1)
     if near.any():
         point = stack.summaries["point"][np.argmax(near)]
     moving = summaries[summaries["kind"] != Kind.RESTING]

@@ -113,7 +113,7 @@ class FittedExtremal:
         self.goal = self.segment.last_position
         self.pinned = self.segment.at_limit
         self.noise = self.channels.guess
-        self.correlations = 0 * self.noise
+        self.correlations, self.doubt = 0 * self.noise, 0.0
         self._trend: tuple[Array, Array, Array] | None = None
 
     def fit(self, point: Array) -> Regression:
@@ -245,7 +245,7 @@ class FittedExtremal:
             sense(self.model, unknowns, segment, seen)
             if self.costates is not None:
                 left = seen[..., -1] - family.rows[..., -1] - segment.measured
-                self.correlations = channels.correlations(left)
+                self.correlations, self.doubt = channels.correlations(left)
             bound = np.zeros((len(self._bound), seen.shape[2]))
             bound[:, -1 - len(unknowns) : -1], bound[:, -1] = self._bound, self._bound @ unknowns
             prior = np.vstack([prior, bound])

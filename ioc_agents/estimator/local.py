@@ -34,6 +34,7 @@ from ioc_agents.segments import Segment
 LEAST_EXCURSION = 2e-5  # rad or m: less is the ripple of sampling, and no sensor resolves it
 LARGEST_JITTER = 0.02  # rad or m: more is random motion, not a noisy sensor at rest
 _STEPS_TO_SEE_NOISE = 12
+_FREE_PASSES = 3  # in which the noise levels fall, so that the steps rightly grow
 
 
 class LocalFit:
@@ -66,6 +67,7 @@ class _Part:
         self.task, self.segment, self.spread = task, segment, _spread(task, segment)
         self.size = np.repeat(self.spread.max(axis=1), task.arm.dof) + 1e-9
         self.guess: GoalGuess | None = None
+        self._earlier, self._passes = np.zeros(point_size(task)), 0
         self.first = np.zeros(1, layout(task))
         self.first["motion"], self.first["goal"] = segment.motion, segment.last_position
         self.first["sensed"] = np.isfinite(segment.measured[:-1, -task.arm.dof :]).all()
@@ -83,7 +85,9 @@ class _Part:
         if point is None or self.first["kind"] != Kind.CONSTRAINT:
             return self.first
         summaries = self.first.copy()
-        summaries["point"] = point
+        summaries["point"], summaries["earlier"] = point, self._earlier
+        self._passes += 1
+        self._earlier = point * (self._passes >= _FREE_PASSES)
         summaries = _unless_failed(self._likelihood, summaries)
         if summaries["kind"] == Kind.FAILED:
             self.extremal.restart()
@@ -132,7 +136,7 @@ class _Part:
         summary["kind"], summary["factor"] = Kind.FITTED, pack_factor(regression.factor)
         variances = residuals.squares / residuals.freedom / (1 - extremal.correlations**2)
         summary["noise"][measured] = np.sqrt(variances)
-        summary["freedom"] = residuals.freedom.sum()
+        summary["freedom"], summary["doubt"] = residuals.freedom.sum(), extremal.doubt
         summary["squares"] = residuals.squares @ precision
         summary["excess"] = residuals.excess @ precision
         summary["excess_variance"] = residuals.excess_variance @ precision**2

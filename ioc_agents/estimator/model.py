@@ -19,13 +19,13 @@ from numpy.typing import NDArray
 from scipy.linalg.blas import dger
 
 from arm_core.arrays import Array, Mask
+from arm_core.least_squares import solve_above, triangular_factor
 from arm_core.model import batch, uncertainty
 from arm_core.model.arm import Arm
 from arm_core.model.cost import Cost, Term
 from arm_core.model.features import Acceleration, Points
 from arm_core.model.task import Task
 from arm_core.optimal.steps import Knots, Steps
-from ioc_agents.constraint import triangular_factor
 
 # What each block of θ is to a user.
 SOURCES = {
@@ -89,6 +89,10 @@ class Model:
         own = [arm.inertias.ravel(), arm.rotor_inertia, arm.damping, arm.dry_friction]
         self._linear = self._chosen < self._layout["dry_friction"].stop
         self._nominal = regroup[:, : self._layout["dry_friction"].stop] @ np.concatenate(own)
+        # Positions tell friction mostly by its square, so a negative one would be a false minimum.
+        friction = slice(self.blocks["damping"].start, self.blocks["dry_friction"].stop)
+        self._lowest = np.full(self.size, -np.inf)
+        self._lowest[friction] = -((self._nominal + self._mean) / self._units)[friction].clip(0)
         self.arms = lru_cache(maxsize=2)(self._arms)
         self._inertia = self._mass_matrices()
 
@@ -140,7 +144,8 @@ class Model:
         rows, strengths = [triangular_factor(relative.reshape(-1, self.size)), speed], np.zeros(2)
         for _ in range(40):
             damping = np.vstack([s * part for s, part in zip(strengths, rows, strict=True)])
-            change = _solve(np.vstack([equations, np.pad(damping, ((0, 0), (0, 1)))]))
+            damped = np.vstack([equations, np.pad(damping, ((0, 0), (0, 1)))])
+            change = solve_above(damped, self._lowest - unknowns)
             lightest = np.linalg.eigvalsh(relative @ change).min()
             too_far = np.array([lightest < 1 / _SHRINKING - 1, abs(speed[0] @ change) > 1])
             if not too_far.any():
@@ -295,12 +300,6 @@ def mean_motion(steps: Steps) -> Array:
     motion = np.tensordot(quadrature / quadrature.sum(), steps.stages, 1)
     motion[:, 2 * n :] = (steps.following - steps.stages[0, :, : 2 * n])[:, n:] / steps.horizon.step
     return motion
-
-
-def _solve(equations: Array) -> Array:
-    """The x that makes equations @ [x, 1] least."""
-    triangle = triangular_factor(equations)[: equations.shape[1] - 1]
-    return np.asarray(np.linalg.solve(triangle[:, :-1], -triangle[:, -1]), float)
 
 
 def _on_arm(term: Term, arm: Arm) -> Term:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from arm_core.arrays import Array, Mask
-from ioc_agents.constraint import triangular_factor
+from arm_core.least_squares import triangular_factor
 
 _BLOCK = 4
 _UPDATES = 2
@@ -52,8 +52,12 @@ class Residuals:
         return spread * self.white_level**2 * (1 + 4 / fast_freedom) ** 2
 
 
-def _correlation(power: Array) -> float:
-    """The posterior mean of an AR(1) coefficient, from squared cosine coefficients (rows, k)."""
+def _correlation(power: Array) -> tuple[float, float]:
+    """An AR(1) coefficient c, from squared cosine coefficients (rows, k).
+
+    Returns:
+        Its posterior mean, and the variance of log(1 − c), with which the slow noise goes.
+    """
     rows, count = power.shape
     grid, cosines = _CORRELATIONS[:, None], np.cos(np.pi * np.arange(rows) / rows)
     precisions = 1 + grid**2 - 2 * grid * cosines
@@ -68,12 +72,9 @@ def _correlation(power: Array) -> float:
     smooth = whittle(precisions[_CORRELATIONS > 0.7] ** 2, slice(_ABSORBED, None))
     odds = np.logaddexp(noise, misfit) + np.log(np.where(_CORRELATIONS, 1, len(grid)))
     odds = np.exp(np.append(odds, smooth - _DOUBT) - max(odds.max(), smooth.max() - _DOUBT))
-    # The slow noise, which is what moves the weights, goes with 1 / (1 − coefficient). Weighing
-    # segments by a noisy estimate of it costs twice its variance again (Kackar and Harville, 1984).
     odds, slowness = odds[: len(grid)] / odds.sum(), -np.log1p(-_CORRELATIONS)
-    usual = odds @ slowness
-    mean = min(-np.expm1(-usual - 4 * (odds @ slowness**2 - usual**2)), _CORRELATIONS[-1])
-    return float(np.clip(3 * mean - 0.1, 0, mean))  # a slight one is not worth its cost
+    mean, doubt = odds @ _CORRELATIONS, odds @ slowness**2 - (odds @ slowness) ** 2
+    return float(np.clip(3 * mean - 0.1, 0, mean)), doubt  # a slight one is not worth its cost
 
 
 class Channels:
@@ -101,8 +102,8 @@ class Channels:
         self._follows = self.present & np.pad(self.present, ((0, 0), (1, 0)))[:, :-1]
         self._counts = self.present.sum(axis=1), blocks.any(axis=3).sum(axis=(1, 2))
 
-    def correlations(self, residuals: Array) -> Array:
-        """For each measured channel, the noise's correlation from one row to the next.
+    def correlations(self, residuals: Array) -> tuple[Array, float]:
+        """Each measured channel's correlation from one row to the next, and the largest doubt.
 
         All joints of one kind share it. It is the mean of its posterior, given the spectrum of the
         residuals (rows, 3n). Misfit must not pass for noise, so a spectrum may also have any excess
@@ -110,12 +111,13 @@ class Channels:
         """
         from scipy.fft import dct
 
-        result = np.zeros((3, residuals.shape[1] // 3))
+        result, doubts = np.zeros((3, residuals.shape[1] // 3)), [0.0]
         for kind, values in zip(result, np.hsplit(residuals[1:-1], 3), strict=True):
             values = np.nan_to_num(values[:, np.isfinite(values).any(axis=0)])
             if values.size and len(values) >= _ROWS_TO_SEE_COLOUR:
-                kind[:] = _correlation(dct(values, axis=0, norm="ortho") ** 2 + 1e-300)
-        return result.ravel()[self.measured]
+                kind[:], doubt = _correlation(dct(values, axis=0, norm="ortho") ** 2 + 1e-300)
+                doubts.append(doubt)
+        return result.ravel()[self.measured], max(doubts)
 
     def whiten(self, misses: Array, correlations: Array) -> None:
         """Take from each row of (measured channels, rows, k) what the row before foretells."""

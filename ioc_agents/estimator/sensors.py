@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from arm_core.arrays import Array
+from arm_core.least_squares import triangular_factor
 from arm_core.optimal.steps import Knots, Steps
-from ioc_agents.constraint import triangular_factor
 from ioc_agents.estimator.model import Model, mean_motion
 from ioc_agents.segments import Segment
 

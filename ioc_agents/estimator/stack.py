@@ -4,9 +4,9 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from arm_core.arrays import Array
+from arm_core.least_squares import triangular_factor
 from arm_core.model.coupling import weight_groups
 from arm_core.model.task import Task
-from ioc_agents.constraint import triangular_factor
 from ioc_agents.estimator.model import SOURCES, model_of
 from ioc_agents.estimator.summary import (
     Kind,
@@ -20,6 +20,7 @@ from ioc_agents.estimator.summary import (
 ALLOWANCE = 2.0
 _STRIDE = 5.0  # the factor by which a weight may change in one pass
 _GOAL_STRIDE = 0.5
+_GROWTH = 1.5
 _VAGUENESS = 10.0
 _NEARLY_ALL = 0.01  # of the χ², that is left
 
@@ -132,6 +133,22 @@ class Stack:
         change = _bounded_solve(np.column_stack([by_cost[:costs], given]), *bounds)
         return self.scaled(np.append(np.clip(centre + change * units, low, high), unknowns + step))
 
+    def restrained(self, point: Array) -> Array:
+        """The point on the way to this one that is as far as the last step allows.
+
+        Where the model's unknowns make the fit far from linear, whole steps would swing for ever.
+        So one that turns back is at most half of the last, and no other is much longer than it.
+        """
+        points, earlier = self.summaries["point"], self.summaries["earlier"]
+        if not earlier.any() or np.ptp([points, earlier], axis=1).any():
+            return point
+        last = (self.centre - self.scaled(earlier[0])) / self.units
+        step = (point - self.centre) / self.units
+        longest = np.linalg.norm(last) * (_GROWTH if step @ last > 0 else 0.5)
+        if not 0 < longest < np.linalg.norm(step):
+            return point
+        return self.centre + (point - self.centre) * longest / np.linalg.norm(step)
+
     def model_shares(self, gradients: Array) -> dict[str, Array]:
         """The share of each function's variance that knowing the model would remove.
 
@@ -161,7 +178,10 @@ class Stack:
         influence = np.linalg.norm(self.factors[:, :, :-1] @ (self.root @ spread), axis=1)
         deviation = np.linalg.norm(spread, axis=0)
         if self.fitted:
-            noise = self._quantile() * deviation
+            # Weighing by an estimated variance adds twice its relative variance to the result's
+            # (Kackar and Harville, 1984). That matters for the slow part of coloured noise.
+            doubt = 8 * self.summaries["doubt"] @ influence**2
+            noise = self._quantile() * np.sqrt(deviation**2 + doubt)
             systematic = self.trust * np.sqrt(systematic_squares(self.summaries))
         else:
             noise = 2 * deviation

@@ -53,9 +53,11 @@ def layout(task: Task) -> np.dtype[Any]:
         "goal": (n,),
         "goal_precision": (n,),
         "point": (size,),
+        "earlier": (size,),  # the point of the summary before; zero in the first few
         # The upper triangle of T, for which χ² = ‖T·[change in the point, 1]‖².
         "factor": ((size + 1) * (size + 2) // 2,),
         "noise": (3 * n,),  # zero for a channel that was not measured
+        "doubt": (),  # the variance of the logarithm of its slow part's level, if it is not white
         "freedom": (),  # the residuals' degrees of freedom
         "squares": (),  # their χ²
         "excess": (),  # the part of it that varies more slowly than white noise would

@@ -155,8 +155,8 @@ def judge(names: list[str], spread: Spread, misfit: float, discounted: float) ->
     return IDENTIFIED, ""
 
 
-def judge_model(stack: Stack, point: Array) -> tuple[str, str]:
-    """The status of weights that are otherwise identified: they are only as true as the prior.
+def judge_model(stack: Stack, point: Array) -> tuple[str, str] | None:
+    """The status and reason if the arm is implausible: weights are only as true as the prior.
 
     Measured torques overrule the default prior, which is wide, so there an arm may be far from it.
     """
@@ -167,7 +167,7 @@ def judge_model(stack: Stack, point: Array) -> tuple[str, str]:
             "If its load or its friction has changed, identify it again; else check the features."
         )
     if measured or chance >= _NOT_ALIKE or stack.summaries["sensed"].any():
-        return IDENTIFIED, ""
+        return None
     return poor_fit(
         "These motions are optimal only on an arm that is far from the URDF. "
         f"Record torques too, or {_IDENTIFY}."
