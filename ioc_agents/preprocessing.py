@@ -29,7 +29,6 @@ _FEWEST_STEPS, _NOISY_STEPS, _CLEAN_STEPS = 50, 300, 2500
 _CLEAN = 1e-7  # rad or m of noise
 _STRAIGHT = 3e-3  # of a torque's range
 _TRANSIENT_STEPS = 4
-_STICTION_SPEED = 0.05  # rad/s: dry friction that builds up faster stands for one that sticks
 _RECOVERY, _SHORTEST_STRETCH = 0.15, 0.15  # seconds
 
 
@@ -47,9 +46,8 @@ class Thinning:
 
 
 def has_stiction(task: Task) -> bool:
-    """Whether the task's dry friction is so sharp that it can only stand for one that sticks."""
-    sharp = task.arm.friction_velocity <= _STICTION_SPEED and task.arm.dry_friction.any()
-    return bool(sharp and task.uncertainty)
+    """Whether the arm sticks. A model that is declared exact has just the friction it states."""
+    return bool(task.arm.sticks and task.uncertainty)
 
 
 def sliding_stretches(task: Task, motion: Motion) -> list[Motion]:

@@ -45,6 +45,7 @@ class Segment:
         ramp: (L, n), how much the torque rose within each step of a thinned motion.
         saturated: (L, n), the torques that plainly stand at a limit.
         limits: (2, n), lower and upper torque limits that may be active elsewhere.
+        thinning: How many recorded rows make a step.
         disturbed: Whether a controller that plans on the task's own model made it, on an arm with
             stiction. What that model lacks then came as a surprise, and is no part of the optimum.
     """
@@ -60,6 +61,7 @@ class Segment:
     ramp: Array
     saturated: Mask
     limits: Array
+    thinning: int = 1
     disturbed: bool = False
 
     @property
@@ -176,6 +178,7 @@ def _make_segment(
         ramp=ramps(blocks, completed[:-1, 2 * n :]),
         saturated=saturated.reshape(blocks.shape).sum(axis=1) > 0,
         limits=limits,
+        thinning=factor,
         disturbed=bool(
             has_stiction(task)
             and task.uncertainty
@@ -195,7 +198,7 @@ def pack_segments(segments: Sequence[Segment]) -> Array:
     parts = [np.empty(0)]
     for segment in segments:
         packed = np.zeros(1, _layout(segment.length, segment.ramp.shape[1]))
-        for name in (*_ARRAYS, "length", "motion", "step", "saturated", "disturbed"):
+        for name in (*_ARRAYS, "length", "motion", "step", "saturated", "thinning", "disturbed"):
             packed[name] = getattr(segment, name)
         if segment.reference:
             packed["has_reference"] = True
@@ -223,6 +226,7 @@ def unpack_segments(values: Array, joints: int) -> list[Segment] | None:
                 reference=reference if packed["has_reference"] else None,
                 step=float(packed["step"]),
                 saturated=packed["saturated"] != 0,
+                thinning=max(int(packed["thinning"]), 1),
                 disturbed=bool(packed["disturbed"]),
                 **{name: packed[name] for name in _ARRAYS},
             )
@@ -236,6 +240,7 @@ def _layout(length: int, joints: int) -> np.dtype[Any]:
         "motion": (),
         "step": (),
         "has_reference": (),
+        "thinning": (),
         "disturbed": (),
         "reference": (3, 2 * length + 1, joints),
         "time": (length + 1,),

@@ -93,10 +93,10 @@ def _solve(
     n = actor.design.arm.dof
     basis = _Basis(_breaks(actor, span), n)
     yield
-    problem = _Problem(actor, reference, time, basis)
+    size = actor.distance(error)
+    problem = _Problem(actor, reference, time, basis, size < SMALL and actor.design.arm.sticks)
     yield
-    guess, size = _first_guess(actor, basis.knots, error), actor.distance(error)
-    linear = None
+    guess, linear = _first_guess(actor, basis.knots, error), None
     if size < SMALL:
         guess, linear = yield from problem.linear_optimum(guess)
     now, penalty = problem.evaluate(guess), FIRST_PENALTY
@@ -234,9 +234,16 @@ class _Basis:
 
 
 class _Problem:
-    """The cost and the limits at a basis's points."""
+    """The cost and the limits at a basis's points.
 
-    def __init__(self, actor: Actor, reference: Reference, time: float, basis: _Basis) -> None:
+    Args:
+        linear_friction: Take dry friction to first order in e_v, as the gain does. The spline
+            cannot follow a sharp one through a reversal, and would ring long after it.
+    """
+
+    def __init__(
+        self, actor: Actor, reference: Reference, time: float, basis: _Basis, linear_friction: bool
+    ) -> None:
         self._arm, self._basis = actor.design.arm, basis
         schedule, bounds, times = actor.schedule, actor.design.bounds, time + basis.times
         q, v, a, self._feedforward = targets(self._arm, reference, times)
@@ -248,13 +255,18 @@ class _Problem:
         self._highest = np.hstack([highest - np.hstack([q, v]), bounds.torque - self._feedforward])
         self.scales = np.concatenate([actor.box[: q.shape[1]], bounds.velocity, 3 * bounds.torque])
         self.excess_weights = basis.weights[:, None] / self.scales**2
+        self._slope = 0 * v
+        if linear_friction:
+            whole, self._arm = self._arm, self._arm.with_parameters(dry_friction=0 * v[0])
+            self._feedforward -= whole.friction(v) - self._arm.friction(v)
+            self._slope = whole.friction_slope(v) - whole.damping
 
     def evaluate(self, coefficients: Array) -> _Iterate:
         n = self._arm.dof
         errors = self._basis.values.dot(coefficients).reshape(-1, 3 * n)
         motion = self._reference + errors
         torques = batch.torques(self._arm, *motion.reshape(-1, 3, n).swapaxes(0, 1))
-        errors[:, 2 * n :] = torques - self._feedforward
+        errors[:, 2 * n :] = torques - self._feedforward + self._slope * errors[:, n : 2 * n]
         last = self._basis.at_end.dot(coefficients).ravel()
         cost = np.vdot(errors, apply(self._cost, errors)) + last @ self._final @ last
         excess = errors - np.minimum(np.maximum(errors, self._lowest), self._highest)
@@ -268,6 +280,7 @@ class _Problem:
             yield
             q, v, a = motion[first : first + BLOCK].reshape(-1, 3, n).swapaxes(0, 1)
             chains[first : first + BLOCK, 2 * n :] = batch.torque_jacobians(self._arm, q, v, a)
+        np.einsum("kii->ki", chains[:, 2 * n :, n : 2 * n])[...] += self._slope
         yield
         return chains
 

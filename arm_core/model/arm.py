@@ -22,6 +22,8 @@ from arm_core.model.urdf import (
     read_description,
 )
 
+STICTION_SPEED = 0.05  # rad/s
+
 
 class Arm:
     """Dynamics and limits, in SI units, with every vector in the order of `joints`.
@@ -157,6 +159,11 @@ class Arm:
     def generalised(self, values: Array) -> Array:
         """The model's torques, or a Jacobian's columns, (..., model.nv) as ours, (..., n)."""
         return values[..., self._from_model] if self.coupling is None else values @ self.coupling
+
+    @property
+    def sticks(self) -> bool:
+        """Whether the dry friction is so sharp that it can only stand for one that sticks."""
+        return bool(self.friction_velocity <= STICTION_SPEED and self.dry_friction.any())
 
     def friction(self, v: Array) -> Array:
         """The torque that friction takes, at one velocity or at rows of them."""

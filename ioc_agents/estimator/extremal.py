@@ -6,13 +6,14 @@ import numpy as np
 
 from arm_core.arrays import Array
 from arm_core.model.task import Task
-from arm_core.optimal.riccati import Extremals, extremals, sweep
+from arm_core.optimal.riccati import Extremals, extremals
 from arm_core.optimal.steps import Steps, knots
 from ioc_agents.constraint import GoalGuess
 from ioc_agents.estimator.model import model_of
 from ioc_agents.estimator.regression import Channels, Regression, regress
 from ioc_agents.estimator.sensors import sense
 from ioc_agents.estimator.summary import cost_size
+from ioc_agents.estimator.surprises import Surprises
 from ioc_agents.segments import Segment
 
 _MOST_STEPS = 4
@@ -27,38 +28,6 @@ _LONGEST_STRIDE = 0.5  # rad or m in one Newton step
 def knot_stride(segment: Segment) -> int:
     """How many steps apart the second derivatives are computed."""
     return min(int(_KNOT_SPACING / segment.step), segment.length // 25)
-
-
-def _values(steps: Steps, weights: Array) -> Array:
-    """∂P/∂w, (L, r, 2n, 2n), for the cost-to-go's curvature P after each step. P is ∂P/∂w · w.
-
-    The last step is taken to go on for ever.
-    """
-    from scipy.linalg import solve_discrete_are
-
-    horizon, states = steps.horizon, steps.following.shape[1]
-    hessian = steps.hessian(weights + 1e-9 * weights.max())
-    last, x, u = (hessian[-1] + hessian[-1].T) / 2, slice(states), slice(states, None)
-    dynamics = np.hsplit(steps.jacobian[-1], [states])
-    try:
-        final = solve_discrete_are(*dynamics, last[x, x], last[u, u], s=last[x, u])
-    except ValueError as error:
-        raise FloatingPointError(error) from error
-    gains = sweep(steps.jacobian, hessian, final)[1]
-    feedback = np.eye(len(last), states) - np.pad(gains, ((0, 0), (states, 0), (0, 0)))
-    closed, slopes = steps.jacobian @ feedback, (steps.residual_jacobians @ feedback)
-    slopes = slopes.transpose(1, 2, 3, 0) * np.sqrt(2 * horizon.quadrature)
-    costs = np.einsum(
-        "kcij,cr->krij", slopes @ slopes.swapaxes(2, 3), horizon.membership, optimize=True
-    )
-    values, transition = np.empty_like(costs), closed[-1]
-    values[-1] = costs[-1]
-    for _ in range(20):  # each turn doubles the horizon
-        values[-1] += transition.T @ values[-1] @ transition
-        transition = transition @ transition
-    for k in reversed(range(1, len(costs))):
-        values[k - 1] = costs[k] + closed[k].T @ values[k] @ closed[k]
-    return values
 
 
 class FittedExtremal:
@@ -88,11 +57,7 @@ class FittedExtremal:
         self.own_goal = segment.reference is None and task.goal_per_motion
         self.model = None if segment.disturbed else model_of(task)
         self._bound, self._costs = bound, cost_size(task)
-        self._disturbance: Array | None = None
-        if segment.disturbed:
-            horizon, rows = segment.horizon(task, segment.last_position), segment.completed
-            # The controller acted on the states as they were measured, so their noise belongs here.
-            self._disturbance = rows[1:, : 2 * task.arm.dof] - horizon.advance(rows[:-1])[0]
+        self._surprises = Surprises(task, segment) if segment.disturbed else None
         least = 1e-13 * (1 + np.abs(segment.completed).max(axis=0) + size)
         present = np.isfinite(segment.measured)
         if self.model:
@@ -202,14 +167,9 @@ class FittedExtremal:
         weights = point[:count]
         by_goal = self._goal_gradients(steps, weights, self.own_goal or self._costs > count)
         by_weight, defects = steps.gradients, (steps.following - self.rows[1:, : 2 * n])[..., None]
-        if self._disturbance is not None:
-            # A step aims at the costate of the state that it expects: λ' less P times the surprise.
-            surprise = self._disturbance[..., None]
-            jumps = (_values(steps, weights) @ surprise[:, None])[..., 0].swapaxes(1, 2)
-            by_weight, defects = (
-                by_weight - steps.jacobian.swapaxes(1, 2) @ jumps,
-                defects + surprise,
-            )
+        if self._surprises:
+            by_weight = by_weight + self._surprises.gradients(steps, weights)
+            defects = defects + self._surprises.states[..., None]
             gradient = by_weight @ weights
         columns = [by_goal, by_weight] if self.own_goal else [by_weight, by_goal]
         costates = np.zeros((segment.length, 2 * n)) if self.costates is None else self.costates
