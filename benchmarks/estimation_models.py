@@ -12,6 +12,10 @@ from testbed import estimation_cases as cases
 from testbed.wrong_models import CASES, ERRORS, RealArm, positions_alone
 
 KINDS = {**{error: [error] for error in ERRORS}, "all": ERRORS, "all, identified": ERRORS}
+# Each kind has seeds of its own, so that no two share their starts and noise. The last is the
+# floor that the sensors' noise sets for the one before, and so shares them.
+FIRST_SEEDS = {kind: 1000 * number for number, kind in enumerate(KINDS, 1)}
+KINDS["all, known"], FIRST_SEEDS["all, known"] = ERRORS, FIRST_SEEDS["all, identified"]
 UNSEEN_BY_POSITIONS = ("offsets", "filters")
 
 
@@ -19,9 +23,11 @@ def runs(robot, kind, seed):
     """By what was measured: the estimate, the true weights and the CPU seconds."""
     real = RealArm(robot, KINDS[kind], seed)
     motions, task, found = real.demonstrations(), real.nominal, {}
+    folder = tempfile.TemporaryDirectory()
     if kind.endswith("identified"):
-        folder = tempfile.TemporaryDirectory()
         task = real.identified_task(folder.name)
+    elif kind.endswith("known"):
+        task = real.known_task(folder.name)
     for measured, given in (("everything", motions), ("positions", positions_alone(motions))):
         if measured == "everything" or kind not in UNSEEN_BY_POSITIONS:
             started = time.process_time()
@@ -47,9 +53,7 @@ def figures(results):
 def rows(robots, kinds, seeds):
     for robot in robots:
         for kind in kinds:
-            # Each kind has seeds of its own, so that no two share their starts and noise.
-            first = 1000 * (list(KINDS).index(kind) + 1)
-            found = [runs(robot, kind, first + seed) for seed in range(seeds)]
+            found = [runs(robot, kind, FIRST_SEEDS[kind] + seed) for seed in range(seeds)]
             for measured in found[0]:
                 yield robot, kind, measured, *figures([each[measured] for each in found])
 

@@ -6,6 +6,7 @@ The errors are drawn from plain ranges, and know nothing of the estimator's prio
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pinocchio as pin
@@ -14,6 +15,7 @@ from scipy.signal import lfilter
 import arm_learning as al
 from arm_core.model import batch
 from arm_core.model.motion import Motion
+from arm_core.model.uncertainty import default_uncertainty, layout
 from arm_core.optimal.planner import plan
 from arm_core.task_file import make_task
 
@@ -127,6 +129,15 @@ class RealArm:
     def identified_task(self, folder):
         """The task that `identify` writes there."""
         return al.load_task(al.save(self.identify(), folder) / "task.yaml")
+
+    def known_task(self, folder):
+        """What a perfect `identify` would write there. Like the real one, it gives no filters."""
+        arm, path = self.task.arm, Path(folder) / "uncertainty.json"
+        blocks, prior = layout(arm), default_uncertainty(arm)
+        known = np.arange(blocks["lag"].start)
+        mean = np.append(np.zeros(blocks["torque_offset"].start), self.offsets)
+        path.write_text(prior.replaced(known, 1e-8 * np.eye(len(known)), mean).dumps(arm))
+        return replace(self.nominal.with_entries(model_uncertainty=path), arm=arm)
 
     def record(self, motion: Motion) -> Motion:
         """A motion through the filters, with offsets and noise."""

@@ -35,8 +35,6 @@ AS_TORQUE, AS_CURRENT = (0.1, 3.0), (0.03, 5.0)
 IMPLAUSIBLE = 3.5
 # The range of `friction_velocity`. A lower one would make every simulation stiff.
 FRICTION_VELOCITIES = (0.02, 3.0)
-# A `friction_velocity` below this needs evidence, since `learn` may take it for stiction.
-SMOOTH = 0.1
 # The χ² for each joint that friction's further shapes must gain, or else they only fit noise.
 EVIDENCE = 6.0
 # The Hz below which a slow motion and a smooth friction lie, and the fewest samples of them.
@@ -159,10 +157,6 @@ def _plain_if_enough(
     if np.any(_PlainFriction(arm, model, rows).missed > general.noise * model.gains):
         return general, x
     plain, y = _plain_fit(arm, general, x, rows, parts)
-    if plain.prior.model(y).bodies.friction_velocity < SMOOTH:
-        # A smooth friction is nearly damping, and a little sharp one can pass for the difference.
-        smooth, z = _plain_fit(arm, general, x, rows, parts, 3 * SMOOTH)
-        plain, y = (smooth, z) if smooth.cost(z) < plain.cost(y) + EVIDENCE else (plain, y)
     return (plain, y) if plain.cost(y) < general.cost(x) + EVIDENCE * arm.dof else (general, x)
 
 
@@ -185,16 +179,11 @@ def _slow_if_surer(
 
 
 def _plain_fit(
-    arm: Arm,
-    posterior: Posterior,
-    x: Array,
-    rows: Kinematics,
-    parts: Sequence[Part],
-    slowest: float = FRICTION_VELOCITIES[0],
+    arm: Arm, posterior: Posterior, x: Array, rows: Kinematics, parts: Sequence[Part]
 ) -> tuple[Posterior, Array]:
     """Fit a plain friction. Its columns depend on its speed, so they are made anew each time."""
     for last in (False, False, True):
-        friction = _PlainFriction(arm, posterior.prior.model(x), rows, slowest)
+        friction = _PlainFriction(arm, posterior.prior.model(x), rows)
         prior, x = posterior.prior.plain(x, friction.damping, friction.dry, friction.speed)
         factors = _factors(_pieces(parts), prior.model(x), last)
         posterior = Posterior(prior, factors, posterior.noise)
@@ -385,13 +374,7 @@ class _PlainFriction:
     # The weight of the URDF's own friction, in samples: it stays where a joint did not move.
     RIDGE = 1e-3
 
-    def __init__(
-        self,
-        nominal: Arm,
-        model: TorqueModel,
-        rows: Kinematics,
-        slowest: float = FRICTION_VELOCITIES[0],
-    ) -> None:
+    def __init__(self, nominal: Arm, model: TorqueModel, rows: Kinematics) -> None:
         own = terms.joint_columns(rows, model.load(rows), model.bodies.friction_velocity)
         wrist = terms.wrist_columns(rows)
         own[..., : terms.DAMPING] = wrist[..., :: terms.MOTOR_TERMS] = 0
@@ -399,7 +382,7 @@ class _PlainFriction:
         self._friction = np.einsum("pjk,jk->pj", own, model.joints) + wrist @ model.wrist
         self._nominal = np.column_stack([nominal.damping, nominal.dry_friction])
         self._scales = _rms(self._friction) + 1e-9
-        low, high = np.log([slowest, FRICTION_VELOCITIES[1]])
+        low, high = np.log(FRICTION_VELOCITIES)
         best = minimize_scalar(lambda s: self._fit(np.exp(s))[1], bounds=(low, high))
         self.speed = float(np.exp(best.x))
         self.damping, self.dry = self._fit(self.speed)[0].T

@@ -16,13 +16,14 @@ from arm_core.identification.torque_model import JOINT_TERMS, WRIST_TERMS, Torqu
 from arm_core.least_squares import solve_above, triangular_factor
 from arm_core.model.arm import Arm
 from arm_core.model.rotors import known_rotor_inertia
+from arm_core.model.uncertainty import USUAL_SPEED
 
 # Standard deviations of the prior. Masses, rotors, gains and friction's speed are logarithmic.
 MASS, SHAPE = 0.2, 0.25
 PAYLOAD_MASS, PAYLOAD_SHAPE, WEIGHING = 2.0, 0.7, 0.002
 KNOWN_ROTOR, UNKNOWN_ROTOR = 1.0, 2.5
 GAIN, COMMON_GAIN = 0.5, 1.0
-LAG, SPEED = 0.02, 0.7
+LAG, SPEED = 0.02, 1.0
 # These are shares of a joint's usual torque.
 FRICTION, OFFSET, WRIST = 0.3, 0.2, 0.3
 # The payload that is expected: its share of the arm's mass, and its size in m.
@@ -84,15 +85,18 @@ class Prior:
     def plain(self, x: Array, damping: Array, dry: Array, speed: float) -> tuple["Prior", Array]:
         """The prior with only damping·v + dry·tanh(v / speed), and x with that friction.
 
-        The speed is an unknown too, to first order around this one.
+        The speed is an unknown too, to first order around this one. Its prior stays at the usual
+        speed: where there is little dry friction, noise would lead it to pass for stiction.
         """
         plain, x = copy.copy(self), x.copy()
         plain._bare = self._bare.with_parameters(friction_velocity=speed)
-        plain._spread, plain.is_plain = self._spread.copy(), True
+        plain._mean, plain._spread, plain.is_plain = self._mean.copy(), self._spread.copy(), True
         for values in (x, plain._spread):
             _, joints, wrist, _, shift, _ = self._split(values)
             joints[:, terms.SPEED :] = wrist[:] = shift[:] = 0
         shift[:], kept = SPEED, slice(terms.DAMPING, terms.SPEED)
+        self._split(plain._mean)[4][:] = usual = np.log(USUAL_SPEED / speed)
+        self._split(x)[4][:] = -usual / SPEED
         own, mean, spread = (self._split(a)[1][:, kept] for a in (x, self._mean, self._spread))
         own[:] = (np.column_stack([damping, dry]) - mean) / spread
         return plain, x

@@ -33,7 +33,7 @@ FORMAT = 1
 _INERTIA = ("mass", "mx", "my", "mz", "ixx", "ixy", "iyy", "ixz", "iyz", "izz")
 _PLACEMENT = ("x", "y", "z", "rx", "ry", "rz")
 _LAG = ("velocity", "torque", "velocity_squared", "torque_squared")
-_USUAL_SPEED = 0.35  # rad/s, over which dry friction builds up
+USUAL_SPEED = 0.35  # rad/s, over which dry friction builds up
 _THINNEST = 0.03  # m: no real link is a point or a line, whatever its URDF says
 
 
@@ -170,7 +170,7 @@ def default_uncertainty(arm: Arm, spread: float = DEFAULT_SPREAD) -> Uncertainty
     covariance = block_diag(inertia @ inertia.T, np.diag(np.concatenate(deviations) ** 2))
     mean = np.zeros(len(covariance))
     if not arm.dry_friction.any():  # then the task's speed was never meant for anything
-        mean[layout(arm)["friction_velocity"]] = np.log(_USUAL_SPEED / arm.friction_velocity)
+        mean[layout(arm)["friction_velocity"]] = np.log(USUAL_SPEED / arm.friction_velocity)
     return Uncertainty(mean, spread**2 * covariance)
 
 

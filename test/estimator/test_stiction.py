@@ -48,3 +48,4 @@ def test_the_controllers_weights_are_identified_and_covered(driven):
     assert result.status == "identified", result.reason
     assert half_widths_off(result, truth(task)).max() < 1
     assert result.weights == pytest.approx(truth(task), rel=0.05)
+    assert np.all(np.diff(result.intervals)[:, 0] / 2 < 0.25 * truth(task))

@@ -10,7 +10,6 @@ pytest.importorskip("mujoco")
 from testbed.real_arms import POSES, RealArm
 
 pytestmark = [*REAL_TIME, pytest.mark.slow]
-LIGHT_WRIST = pytest.mark.xfail(reason="over ROS, the last wrist's weight is not told: poor_fit")
 COST = [
     {"feature": "torque_error", "shared": True, "weight": 1},
     {"feature": "position", "weight": 400},
@@ -38,7 +37,7 @@ def run_on(probe, real, task, seconds, *options):
     return rig.finish()
 
 
-@pytest.mark.parametrize("robot", ["two_link", pytest.param("ur5", marks=LIGHT_WRIST)])
+@pytest.mark.parametrize("robot", ["two_link", "ur5"])
 def test_the_loop_closes(probe, robot):
     real = RealArm(robot, seed=5)
     wave = {"offset": POSES[robot], "amplitude": 0.3, "frequency": [1, 2] * (len(real.joints) // 2)}
