@@ -31,15 +31,21 @@ def coupled_joints(arm: Arm) -> Mask:
 
 
 @lru_cache(maxsize=512)
-def weight_groups(arm: Arm, cost: Cost) -> NDArray[np.intp]:
-    """For each weight, its group's number. Only weights of one group can be compared."""
+def weight_joints(arm: Arm, cost: Cost) -> Mask:
+    """(weights, n): the joints whose position, velocity or torque each weight's feature sees."""
     points, touched = Points(*_anywhere(arm)), []
     for term in cost.terms:
         shape = (-1, len(term.feature.components), 3, arm.dof)
         slopes = np.abs(term.feature.jacobian(points)).reshape(shape).max(axis=(0, 2))
         joints = ~(slopes <= WEAKEST * slopes.max())
         touched += [joints.any(axis=0)] if term.shared else list(joints)
-    reach = np.array(touched)
+    return np.array(touched)
+
+
+@lru_cache(maxsize=512)
+def weight_groups(arm: Arm, cost: Cost) -> NDArray[np.intp]:
+    """For each weight, its group's number. Only weights of one group can be compared."""
+    reach = weight_joints(arm, cost)
     groups: NDArray[np.intp] = _closure(reach @ coupled_joints(arm) @ reach.T).argmax(axis=1)
     # A weight that no joint affects is open for a reason of its own.
     return np.where(reach.any(axis=1), groups, groups[reach.any(axis=1).argmax()])

@@ -5,7 +5,7 @@ from scipy.linalg.lapack import dtrtri
 
 from arm_core.arrays import Array
 from arm_core.least_squares import triangular_factor
-from arm_core.model.coupling import weight_groups
+from arm_core.model.coupling import weight_groups, weight_joints
 from arm_core.model.task import Task
 from ioc_agents.estimator.model import SOURCES, model_of
 from ioc_agents.estimator.summary import (
@@ -32,7 +32,7 @@ class Stack:
         summaries: At least one, and all of one kind.
 
     Attributes:
-        groups: For each weight, as `weight_groups` gives them.
+        groups, joints: For each weight, as `weight_groups` and `weight_joints` give them.
         neutral: A point at which every feature costs about the same.
         typical: For each weight, the value at which a like component would cost everything.
         points: Where each row was made.
@@ -45,6 +45,7 @@ class Stack:
         self.fitted = summaries["kind"][0] == Kind.FITTED
         self.energy = summaries["energy"].sum(axis=0)
         self.groups = weight_groups(task.arm, task.cost)
+        self.joints = weight_joints(task.arm, task.cost)
         self.count = count = len(self.energy)
         terms = np.split(self.energy, np.cumsum([len(term.names) for term in task.cost.terms])[:-1])
         floor = 1e-12 * self.energy.max() + 1e-100

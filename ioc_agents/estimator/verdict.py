@@ -65,7 +65,9 @@ def spread_of(stack: Stack, point: Array) -> Spread:
     weights = np.concatenate([[1.0], point[1:count] / first])
     ratios = np.eye(size, count)
     ratios[0] -= weights
-    functions = np.hstack([np.eye(size), ratios / first])
+    by_joint = np.eye(size, count) @ (stack.joints * stack.energy[:, None])
+    functions = np.hstack([np.eye(size), ratios / first, by_joint])
+    ratio = slice(size, size + count)
     by_noise, widths = stack.half_widths(point, functions)
     shares = stack.model_shares(functions)
     by_noise_alone = by_noise * np.sqrt(np.maximum(1 - shares.get("model", 0.0), 0))
@@ -74,13 +76,24 @@ def spread_of(stack: Stack, point: Array) -> Spread:
 
     of_model = float(np.sqrt(max(by_noise[0] ** 2 - by_noise_alone[0] ** 2, 0)))
 
+    def stretch(half: Array) -> Array:
+        """By what share of itself a weight may be larger, along with the others of its joint.
+
+        The less a joint costs, the more it serves the others. So the data tells the inverse of its
+        share of the cost, and sets no upper bound on a share that it cannot tell from zero.
+        """
+        own = stack.joints & (stack.joints.sum(axis=1) == 1)[:, None] & ~stack.joints[0]
+        loosest = np.max(own * half[ratio.stop :] / (point @ by_joint + 1e-100), axis=1)
+        return np.asarray(loosest / np.maximum(1 - loosest, 1e-100))
+
     def left_open(half: Array, by_model: float = of_model) -> Mask:
         """A weight is open if it may be zero or twice itself, unless either way it costs little."""
         known = (half[:count] < 0.5 * point[:count]) * point[:count] * stack.energy
         little = _NEGLIGIBLE_SHARE * np.clip(3 * known[1:].sum(), 1e-4, 1)
         enough = np.maximum(point[:count], little * stack.typical)
         anchored = half[0] <= np.hypot(0.5 * first, min(by_model, _LOOSEST_SCALE * first))
-        loose = ~(np.maximum(half[:count], anchored * first * half[size:]) <= enough)
+        loose = ~(np.maximum(half[:count], anchored * first * half[ratio]) <= enough)
+        loose |= stretch(half) * np.maximum(point[:count], 1e-50) > enough
         loose[0] = not anchored
         return np.concatenate([loose, half[count : stack.costs] > 1])
 
@@ -89,17 +102,18 @@ def spread_of(stack: Stack, point: Array) -> Spread:
     intervals = np.tile([0.0, np.inf], (count, 1))
     if not left_open(by_noise)[0] and looseness < 1:
         own = (widths[:count] / first) ** 2
-        lean = (widths[size:] ** 2 - own + weights**2 * looseness) / (2 * weights + 1e-100)
-        lean = np.clip(lean, -widths[size:] * looseness**0.5, widths[size:] * looseness**0.5)
-        reach = np.sqrt(lean**2 + (1 - looseness) * widths[size:] ** 2)
+        lean = (widths[ratio] ** 2 - own + weights**2 * looseness) / (2 * weights + 1e-100)
+        lean = np.clip(lean, -widths[ratio] * looseness**0.5, widths[ratio] * looseness**0.5)
+        reach = np.sqrt(lean**2 + (1 - looseness) * widths[ratio] ** 2)
         ends = weights[:, None] + (lean[:, None] + reach[:, None] * [-1, 1]) / (1 - looseness)
+        ends[:, 1] = np.maximum(ends[:, 1], weights * (1 + np.minimum(stretch(widths), 1e9)))
         intervals = np.maximum(ends + _FINEST * weights[:, None] * [-1, 1], 0)
     apart = stack.groups != stack.groups[0]
     intervals[left_open(by_noise)[:count] | apart] = 0.0, np.inf
     intervals[0] = 1.0
-    of_interval = (by_noise / (widths + 1e-300))[size:] ** 2
-    shares = {key: np.clip(share[size:] * of_interval, 0, 1) for key, share in shares.items()}
-    widest = np.argmax(widths[size:] / (point + 0.1 * stack.neutral)[:count])
+    of_interval = (by_noise / (widths + 1e-300))[ratio] ** 2
+    shares = {key: np.clip(share[ratio] * of_interval, 0, 1) for key, share in shares.items()}
+    widest = np.argmax(widths[ratio] / (point + 0.1 * stack.neutral)[:count])
     advice = _advice(stack, {key: s[widest] for key, s in shares.items()}, 1 - of_interval[widest])
     return Spread(
         weights,
@@ -184,7 +198,8 @@ def unidentifiable_reason(names: list[str], left_open: Mask) -> str:
     if left_open[1:].any():
         return (
             f"The motions do not determine {_listed(names, left_open)}. "
-            "Record more varied motions, or remove or share features that act alike."
+            "Record more varied motions, or remove or share features that act alike. "
+            f"A joint that hardly affects the others needs {_SHARE}."
         )
     return (
         f"The first weight, {names[0]}, cannot be told from zero, and the others are given "

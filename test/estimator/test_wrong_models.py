@@ -11,12 +11,13 @@ import pytest
 import arm_learning as al
 from arm_core.errors import InputError
 from arm_core.model import batch, uncertainty
+from arm_core.optimal.planner import plan
 from arm_core.optimal.steps import Horizon, Knots
 from ioc_agents.estimator.model import model_of
 from ioc_agents.segments import make_segments
 from testbed import estimation_cases as cases
 from testbed.estimation_cases import half_widths_off, learn, observe, truth, two_link
-from testbed.wrong_models import ERRORS, RealArm, positions_alone
+from testbed.wrong_models import CASES, ERRORS, NOISE, RealArm, positions_alone
 
 WAVE = {"sinusoid": {"amplitude": 0.3, "frequency": 2}}
 ARMS = {
@@ -114,6 +115,64 @@ def test_an_arm_far_outside_the_prior_needs_torques(mass):
     assert result.status == "poor_fit" and "far from the URDF" in result.reason
     result = learn(real.nominal, motions)
     assert result.status == "identified" and half_widths_off(result, truth(real.task)).max() < 1
+
+
+@pytest.mark.parametrize(("seed", "shown"), [(3003, list), (3010, positions_alone)])
+def test_steps_that_swing_with_the_frictions_speed_settle(seed, shown):
+    real = RealArm("two_link", ["friction"], seed)
+    result = learn(real.nominal, shown(real.demonstrations()))
+    assert result.status == "identified" and result.settled
+    assert half_widths_off(result, truth(real.task)).max() < 1
+
+
+def test_negative_friction_is_no_way_to_explain_positions():
+    real = RealArm("ur5", ERRORS, 9001)
+    result = learn(real.nominal, positions_alone(real.demonstrations()))
+    model = model_of(real.nominal)
+    arm = model.task_at(real.nominal, result.point[-model.size :]).arm
+    assert min(*arm.damping, *arm.dry_friction) > -1e-9
+    assert result.status == "identified" and half_widths_off(result, truth(real.task)).max() < 1
+
+
+def test_slight_smooth_friction_does_not_pass_for_stiction(tmp_path):
+    real = RealArm("two_link", ERRORS, 10042)
+    motions, task = real.demonstrations(), real.identified_task(tmp_path)
+    assert not task.arm.sticks and learn(task, motions).status == "identified"
+
+
+def assert_refused_or_near(task, motions):
+    for channels in (cases.CHANNELS, ("position",)):
+        result = learn(task, observe(motions, 0, NOISE, channels))
+        assert result.status != "identified" or half_widths_off(result, truth(task)).max() < 2.5
+
+
+def test_a_light_wrist_that_is_sampled_coarsely_gives_no_wrong_weight():
+    entries = {**CASES["ur5"].entries, "step": 0.002}
+    entries["cost"] = [
+        {"feature": "torque_error", "weight": [1, 1, 1, 5, 5, 20]},
+        *entries["cost"][1:],
+    ]
+    task = al.make_task(entries)
+    starts = entries["reference"]["goal"] + np.random.default_rng(0).uniform(-0.3, 0.3, (4, 6))
+    fine = [plan(task, np.append(q, 0 * q), 1.5).motion for q in starts]
+    rows = ((m.time, m.position, m.velocity, m.effort) for m in fine)
+    assert_refused_or_near(task, [al.Motion(*(x[::20] for x in parts)) for parts in rows])
+
+
+@pytest.mark.parametrize("share", [0.95, 0.8])
+@pytest.mark.parametrize("limit", ["velocity_limit", "torque_limit"])
+def test_a_limit_that_the_urdf_lacks_gives_no_wrong_weight(limit, share):
+    task = al.make_task(CASES["two_link"].entries)
+    starts = np.random.default_rng(0).uniform([0.2, -0.3], [1.8, 1.3], (4, 2))
+
+    def plans(arm):
+        return [plan(replace(task, arm=arm), np.append(q, 0 * q), 2.5).motion for q in starts]
+
+    free = [m.velocity if limit == "velocity_limit" else m.effort[:-1] for m in plans(task.arm)]
+    limited = task.arm.with_parameters()
+    setattr(limited, limit, share * np.abs(np.vstack(free)).max(axis=0))
+    offset = np.array([0.8, -0.5])
+    assert_refused_or_near(task, [replace(m, effort=m.effort + offset) for m in plans(limited)])
 
 
 @pytest.mark.parametrize(("made", "assumed"), list(permutations(["rk4", "semi_implicit_euler"])))
