@@ -9,6 +9,7 @@ from arm_core.arrays import Array
 from arm_core.errors import InputError
 from arm_core.model import batch
 from arm_core.model.motion import Motion
+from arm_core.model.noise import smooth
 from arm_core.model.references import Goal
 from arm_core.model.task import Task
 from arm_core.optimal.steps import knots
@@ -105,20 +106,23 @@ class _Part:
         rows, states, costs = segment.completed, 2 * task.arm.dof, cost_size(task)
         factor = np.zeros(2 * [point_size(task) + 1])
         task = model.task_at(task, np.zeros(model.size)) if model else task
-        steps = segment.horizon(task, segment.last_position).linearise(rows[:-1])
-        defects = steps.following - rows[1:, :states]
+        horizon, rows = segment.horizon(task, segment.last_position), rows[:-1]
+        defects = horizon.advance(rows)[0] - segment.completed[1:, :states]
         summary["residual"] = np.abs(defects / self.size[:states]).max()
+        noisy, offsets = summary["sensed"] and summary["residual"] > TOLERANCE, np.zeros(1)
         if model and np.isfinite(segment.measured[:, task.arm.dof :]).any():
             few = knots(segment.length, knot_stride(segment))
-            balance = TorqueBalance(model, segment, steps, few)
+            balance = TorqueBalance(model, segment, horizon.linearise(rows), few)
             self.bound = balance.bound
             factor[costs:, costs:][: len(balance.equations)] = balance.equations
-            if summary["sensed"] and summary["residual"] > TOLERANCE and balance.is_off:
+            if noisy and balance.is_off:
                 # Inverse KKT on a wrong model can be far off, so the segment corrects it first.
                 guess = model.guess(balance.equations)
-                task = model.task_at(self.task, guess)
-                rows = rows - np.pad(model.values(guess, "torque_offset"), (states, 0))
-                steps = segment.horizon(task, segment.last_position).linearise(rows[:-1])
+                horizon = segment.horizon(model.task_at(self.task, guess), segment.last_position)
+                offsets = model.values(guess, "torque_offset")
+        if noisy:  # inverse KKT takes the weight off a torque that is noisy, as a wrist's is
+            rows = np.hstack([rows[:, :states], smooth(rows[:, states:]) - offsets])
+        steps = horizon.linearise(rows)
         if segment.reference is None:
             self.guess = GoalGuess(steps, segment.at_limit, segment.last_position)
             matrix, summary["goal"] = self.guess.constraint, self.guess.goal(self.guess.weights)

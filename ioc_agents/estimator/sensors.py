@@ -11,6 +11,9 @@ from ioc_agents.estimator.model import Model, mean_motion
 from ioc_agents.segments import Segment
 
 _WINDOW = 0.08  # seconds, over which the noise of an acceleration averages out
+# Seconds. The filters of a slower log count in rows, since a sample of a torque is then far from
+# its mean over the step.
+_LONGEST_ROW = 0.015
 _MOSTLY_NOISE = 0.5  # of a joint's miss, that a fit leaves
 _FINEST = 1e-7  # of a signal's size
 
@@ -25,7 +28,7 @@ def sense(model: Model, unknowns: Array, segment: Segment, family: Array) -> Non
         family: (L + 1, 3n, m). The last column is a motion, those before it are for the sensors'
             unknowns, and the others are changes in the motion.
     """
-    n, step = model.arm.dof, segment.step
+    n, step = model.arm.dof, min(segment.step, _LONGEST_ROW)
     offsets, lags = (model.values(unknowns, block) for block in ("torque_offset", "lag"))
     offset_units, lag_units = (model.units(block) for block in ("torque_offset", "lag"))
     for kind in range(2):
@@ -91,7 +94,7 @@ class TorqueBalance:
         slopes = np.zeros((length, 2 * n, model.size + 1))
         slopes[:, n:, : model.dynamic] = model.torque_slopes(zero, motion, knots)[..., :-1]
         slopes[:, n:, model.blocks["torque_offset"]] = np.diag(model.units("torque_offset"))
-        rates = np.diff(rows[:, n:], axis=0) / segment.step
+        rates = np.diff(rows[:, n:], axis=0) / min(segment.step, _LONGEST_ROW)
         for kind, unit in enumerate(model.units("lag")[:2]):
             own = slice(kind * n, (kind + 1) * n)
             slopes[:, own, model.blocks["lag"].start + kind] = unit * rates[:, own]

@@ -76,15 +76,13 @@ def spread_of(stack: Stack, point: Array) -> Spread:
 
     of_model = float(np.sqrt(max(by_noise[0] ** 2 - by_noise_alone[0] ** 2, 0)))
 
-    def stretch(half: Array) -> Array:
-        """By what share of itself a weight may be larger, along with the others of its joint.
+    # The less a joint costs, the more it serves the others. So the data tells the inverse of its
+    # share of the cost, and a share that may be half as large may as well be many times larger.
+    single = stack.joints & (stack.joints.sum(axis=1) == 1)[:, None] & ~stack.joints[0]
 
-        The less a joint costs, the more it serves the others. So the data tells the inverse of its
-        share of the cost, and sets no upper bound on a share that it cannot tell from zero.
-        """
-        own = stack.joints & (stack.joints.sum(axis=1) == 1)[:, None] & ~stack.joints[0]
-        loosest = np.max(own * half[ratio.stop :] / (point @ by_joint + 1e-100), axis=1)
-        return np.asarray(loosest / np.maximum(1 - loosest, 1e-100))
+    def with_its_joint(half: Array) -> Array:
+        """For a weight of one joint, the relative half-width of that joint's share."""
+        return np.asarray(np.max(single * half[ratio.stop :] / (point @ by_joint + 1e-100), axis=1))
 
     def left_open(half: Array, by_model: float = of_model) -> Mask:
         """A weight is open if it may be zero or twice itself, unless either way it costs little."""
@@ -93,7 +91,7 @@ def spread_of(stack: Stack, point: Array) -> Spread:
         enough = np.maximum(point[:count], little * stack.typical)
         anchored = half[0] <= np.hypot(0.5 * first, min(by_model, _LOOSEST_SCALE * first))
         loose = ~(np.maximum(half[:count], anchored * first * half[ratio]) <= enough)
-        loose |= stretch(half) * np.maximum(point[:count], 1e-50) > enough
+        loose |= with_its_joint(half) > 0.5
         loose[0] = not anchored
         return np.concatenate([loose, half[count : stack.costs] > 1])
 
@@ -106,7 +104,7 @@ def spread_of(stack: Stack, point: Array) -> Spread:
         lean = np.clip(lean, -widths[ratio] * looseness**0.5, widths[ratio] * looseness**0.5)
         reach = np.sqrt(lean**2 + (1 - looseness) * widths[ratio] ** 2)
         ends = weights[:, None] + (lean[:, None] + reach[:, None] * [-1, 1]) / (1 - looseness)
-        ends[:, 1] = np.maximum(ends[:, 1], weights * (1 + np.minimum(stretch(widths), 1e9)))
+        ends[:, 1] = np.maximum(ends[:, 1], weights / np.maximum(1 - with_its_joint(widths), 1e-9))
         intervals = np.maximum(ends + _FINEST * weights[:, None] * [-1, 1], 0)
     apart = stack.groups != stack.groups[0]
     intervals[left_open(by_noise)[:count] | apart] = 0.0, np.inf

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pinocchio as pin
@@ -140,13 +140,7 @@ def test_slight_smooth_friction_does_not_pass_for_stiction(tmp_path):
     assert not task.arm.sticks and learn(task, motions).status == "identified"
 
 
-def assert_refused_or_near(task, motions):
-    for channels in (cases.CHANNELS, ("position",)):
-        result = learn(task, observe(motions, 0, NOISE, channels))
-        assert result.status != "identified" or half_widths_off(result, truth(task)).max() < 2.5
-
-
-def test_a_light_wrist_that_is_sampled_coarsely_gives_no_wrong_weight():
+def test_a_light_wrist_that_is_sampled_coarsely_is_covered():
     entries = {**CASES["ur5"].entries, "step": 0.002}
     entries["cost"] = [
         {"feature": "torque_error", "weight": [1, 1, 1, 5, 5, 20]},
@@ -156,7 +150,10 @@ def test_a_light_wrist_that_is_sampled_coarsely_gives_no_wrong_weight():
     starts = entries["reference"]["goal"] + np.random.default_rng(0).uniform(-0.3, 0.3, (4, 6))
     fine = [plan(task, np.append(q, 0 * q), 1.5).motion for q in starts]
     rows = ((m.time, m.position, m.velocity, m.effort) for m in fine)
-    assert_refused_or_near(task, [al.Motion(*(x[::20] for x in parts)) for parts in rows])
+    coarse = [al.Motion(*(x[::20] for x in parts)) for parts in rows]
+    for seed, channels in product(range(2), (cases.CHANNELS, ("position",))):
+        result = learn(task, observe(coarse, seed, NOISE, channels))
+        assert result.status == "identified" and half_widths_off(result, truth(task)).max() < 1
 
 
 @pytest.mark.parametrize("share", [0.95, 0.8])
@@ -172,7 +169,10 @@ def test_a_limit_that_the_urdf_lacks_gives_no_wrong_weight(limit, share):
     limited = task.arm.with_parameters()
     setattr(limited, limit, share * np.abs(np.vstack(free)).max(axis=0))
     offset = np.array([0.8, -0.5])
-    assert_refused_or_near(task, [replace(m, effort=m.effort + offset) for m in plans(limited)])
+    shown = [replace(m, effort=m.effort + offset) for m in plans(limited)]
+    for channels in (cases.CHANNELS, ("position",)):
+        result = learn(task, observe(shown, 0, NOISE, channels))
+        assert result.status != "identified" or half_widths_off(result, truth(task)).max() < 1
 
 
 @pytest.mark.parametrize(("made", "assumed"), list(permutations(["rk4", "semi_implicit_euler"])))
