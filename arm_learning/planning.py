@@ -251,8 +251,10 @@ class _Request:
         vias = self._place_vias(wish)
         bounds = self.bounds(goal, *vias[1])
         problem = splines.Problem(scene, bounds, time[-1], self.start, goal, vias, size)
-        path = shaping.find_path(problem, bending, wish)
-        motion, coefficients = shaping.find_motion(problem, cost, path, time, cost is bending)
+        shown = cost is bending
+        path, bending = shaping.find_path(problem, bending, wish, shown)
+        timing = bending if shown else cost
+        motion, coefficients = shaping.find_motion(problem, timing, path, time, shown)
         limits = planner.touched_limits(scene.arm, bounds, motion, 8 * splines.MARGIN)
         price = float(np.sum(cost(coefficients).values ** 2))
         return Plan(self.task, motion, price, limits, goal, tuple(scene.check(_rows(motion))))

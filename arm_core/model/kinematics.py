@@ -1,7 +1,7 @@
 """Where a link is, and which joint positions put it somewhere."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,6 +53,38 @@ def tool_link(arm: Arm) -> str:
 def link_positions(arm: Arm, link: str | None, q: Array) -> Array:
     """(N, 3) metres: the origin of a link, by default the tool, at (N, n) poses."""
     return batch.frame_motion(arm, arm.frame_id(link or tool_link(arm)), q, 0 * q)[:, 0]
+
+
+def tool_errors(arm: Arm, aims: Array) -> Callable[[Array], tuple[Array, Array]]:
+    """From (N, n) poses to the tool's errors from where (N, n) `aims` put it, and their Jacobians.
+
+    An error is (6,) in metres: of position, and of orientation times `LEVER`.
+    """
+    frame = arm.frame_id(tool_link(arm))
+    wanted = [_placed(arm, frame, q)[0] for q in aims]
+
+    def errors(poses: Array) -> tuple[Array, Array]:
+        placed, jacobians = zip(*(_placed(arm, frame, q) for q in poses), strict=True)
+        pairs = zip(placed, wanted, strict=True)
+        left = [_left_to_go(now, aim.translation, aim.rotation) for now, aim in pairs]
+        return -np.array(left), np.array(jacobians)
+
+    return errors
+
+
+def _placed(arm: Arm, frame: int, q: Array) -> tuple[pin.SE3, Array]:
+    """A frame's placement, and its Jacobian (6, n) with turning times `LEVER`."""
+    pin.computeJointJacobians(arm.model, arm.data, arm.configuration(q))
+    placed = pin.updateFramePlacement(arm.model, arm.data, frame).copy()
+    jacobian = pin.getFrameJacobian(arm.model, arm.data, frame, pin.LOCAL_WORLD_ALIGNED)
+    jacobian = arm.generalised(jacobian.reshape(6, -1))
+    jacobian[3:] *= LEVER
+    return placed, jacobian
+
+
+def _left_to_go(placed: pin.SE3, position: Array, rotation: Array) -> Array:
+    turn = pin.log3(rotation @ placed.rotation.T)
+    return np.concatenate([position - placed.translation, LEVER * turn])
 
 
 def reach(scene: Scene, pose: Pose, near: Array, bounds: Bounds, scales: Array) -> Array:
@@ -111,16 +143,10 @@ class _Target:
 
     def error(self, q: Array) -> tuple[Array, Array]:
         """What is left to go, (3,) or (6,), and its Jacobian's negative."""
-        arm, axes = self.arm, pin.ReferenceFrame.LOCAL_WORLD_ALIGNED
-        pin.computeJointJacobians(arm.model, arm.data, arm.configuration(q))
-        placed = pin.updateFramePlacement(arm.model, arm.data, self.frame)
-        jacobian = pin.getFrameJacobian(arm.model, arm.data, self.frame, axes)
-        jacobian = arm.generalised(jacobian.reshape(6, -1))
-        error = self.position - placed.translation
+        placed, jacobian = _placed(self.arm, self.frame, q)
         if self.rotation is None:
-            return error, jacobian[:3]
-        jacobian[3:] *= LEVER
-        return np.append(error, LEVER * pin.log3(self.rotation @ placed.rotation.T)), jacobian
+            return self.position - placed.translation, jacobian[:3]
+        return _left_to_go(placed, self.position, self.rotation), jacobian
 
     def solve(self, q: Array, near: Array) -> Array:
         """From q. The first steps also slide towards `near`, as far as the link does not move."""

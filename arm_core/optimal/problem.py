@@ -20,7 +20,7 @@ from arm_core.model.limits import Bounds
 from arm_core.model.task import Task
 from arm_core.optimal.steps import Horizon, Steps
 
-CURVATURE_STEP = 0.03  # seconds between samples of the dynamics' second derivatives
+CURVATURE_STEP = 0.06  # seconds between samples of the dynamics' second derivatives
 # Steps × joints²: how many are worked on at a time, and up to how many their stages are kept.
 BLOCK, SMALL = 12_000, 50_000
 

@@ -29,15 +29,20 @@ BRANCH_LENGTH = 0.5  # rad or m
 MOST_BENDING = 1 / 3
 
 
-def find_path(problem: Problem, cost: Cost, coefficients: Array) -> Array:
-    """The cheapest spline that is found when speed and torque have no limits."""
+def find_path(problem: Problem, cost: Cost, coefficients: Array, shown: bool) -> tuple[Array, Cost]:
+    """The cheapest spline that is found when speed and torque have no limits, and by which cost.
+
+    Args:
+        shown: People showed the motion, so a detour is to keep the tool near its path.
+    """
     free = np.full(len(problem.goal), np.inf)
     problem = replace(problem, bounds=replace(problem.bounds, velocity=free, torque=free))
     wish = splines.optimise(replace(problem, avoiding=False), cost, coefficients)[0]
     phase = np.linspace(0, 1, 16 * problem.size)
     poses = problem.states(wish, phase)[0]
     if problem.scene.is_clear(poses, problem.wanted - MARGIN / 3):
-        return wish
+        return wish, cost
+    cost = splines.keeping_the_tool(cost, problem.scene.arm, wish) if shown else cost
     required = problem.scene.required + problem.spare
     for guess in _guesses(problem, wish):
         for density in (8, 24):  # a thin obstacle can slip between samples
@@ -45,7 +50,7 @@ def find_path(problem: Problem, cost: Cost, coefficients: Array) -> Array:
             if not kept:
                 break
             if problem.scene.is_clear(problem.states(guess, phase)[0], required):
-                return guess
+                return guess, cost
     try:
         problem.scene.check_poses(poses, problem.duration * phase, problem.wanted)
     except InputError as error:
@@ -53,7 +58,7 @@ def find_path(problem: Problem, cost: Cost, coefficients: Array) -> Array:
             f"found no way round: {error}. Add a via point on the side where there is room, "
             "or lower the `clearance`"
         ) from error
-    return wish
+    return wish, cost
 
 
 def find_motion(

@@ -15,7 +15,9 @@ from scipy.linalg import cholesky
 
 from arm_core.arrays import Array
 from arm_core.model import batch
+from arm_core.model.arm import Arm
 from arm_core.model.features import Points
+from arm_core.model.kinematics import tool_errors
 from arm_core.model.limits import Bounds
 from arm_core.model.primitive import DEGREE, basis, feature_matrices, knots
 from arm_core.model.scene import Scene
@@ -30,6 +32,7 @@ PENALTY = 1e3  # on a violation, where a bump of 1 rad in one joint costs about 
 FIRM = 100.0  # how much more the bounds on position weigh
 EASING = 0.2  # the longest share of a motion over which it gets going, or stops
 LONGEST_STEP = 0.4  # rad or m
+TOOL_PRICE = 5.0  # on a broad bump's residuals, over the cost's own
 
 Cost = Callable[[Array], Rows]
 """From coefficients (K, n) to residuals, whose squares add up to the cost."""
@@ -70,6 +73,24 @@ def deviation_cost(centre: Array, weights: Array, scales: Array) -> Cost:
     root = cholesky(precision + 1e-12 * precision.max() * np.eye(size))
     rows = Rows.of(root, scales**-0.5, centre)
     return lambda c: replace(rows, values=(root @ (c - centre) * scales**-0.5).ravel())
+
+
+def keeping_the_tool(cost: Cost, arm: Arm, centre: Array) -> Cost:
+    """A cost, plus a price on the tool's straying from where the spline `centre` has it.
+
+    People's variation says little of a detour that is many times larger. This price keeps it
+    short, and lets the elbow give way before the tool does.
+    """
+    bases = samples(len(centre), 2)[1]
+    (first, window), errors = _windows(bases), tool_errors(arm, bases[0] @ centre)
+
+    def straying(coefficients: Array, factor: float) -> Rows:
+        values, jacobians = errors(bases[0] @ coefficients)
+        slopes = np.pad(factor * jacobians, ((0, 0), (0, 0), (0, 2 * arm.dof)))
+        return _rows(first, window, slopes, factor * values, len(centre))
+
+    factor = TOOL_PRICE * _unit(straying(centre, 1.0)) / _unit(cost(centre))
+    return lambda coefficients: Rows.join([cost(coefficients), straying(coefficients, factor)])
 
 
 def explicit_cost(task: Task, duration: float, size: int) -> Cost:

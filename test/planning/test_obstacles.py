@@ -12,7 +12,7 @@ from arm_core.model.kinematics import Pose, link_positions
 from arm_core.model.references import Goal, Waypoints
 from arm_core.model.scene import scene_of
 from arm_core.model.urdf import BUILT_IN
-from arm_core.optimal import shaping
+from arm_core.optimal import shaping, splines
 from testbed.scenes import HOME, Judge, obstruct, random_obstacle, random_reach
 
 TASKS = {r: al.make_task(panda(robot=r, reference={"goal": HOME[r]})) for r in HOME}
@@ -85,6 +85,21 @@ def test_both_kinds_of_cost_go_around(robot, learned):
     assert min(plan.gaps[0].distance, Judge.SIGHT) == pytest.approx(least, abs=1.5e-3)
     assert plan.error <= (0 if learned else 0.02)
     assert_keeps_the_limits(plan)
+
+
+def test_a_learned_detour_keeps_the_tool_near_its_path(monkeypatch):
+    poses, obstacles = blocked_reach("panda", 2)
+    task, strays = shown("panda"), []
+
+    def tool(task):
+        plan = al.plan(task, poses[0], 3, goal=poses[-1], step=0.02)
+        return link_positions(task.arm, None, plan.motion.position)
+
+    for price in (splines.TOOL_PRICE, 0.0):
+        monkeypatch.setattr(splines, "TOOL_PRICE", price)
+        detour = tool(task.with_entries(obstacles=obstacles))
+        strays.append(np.linalg.norm(detour - tool(task), axis=1).mean())
+    assert strays[0] < 0.8 * strays[1]
 
 
 def test_a_detour_is_found_where_pushing_the_path_aside_fails(monkeypatch):
