@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ GOALS = {
 WEIGHTS = {"torque_error": 1, "position": 100, "velocity": 10}
 DURATION = 2
 USUAL_MOTIONS = 4
+DRIVER = Path(__file__).parents[1] / "test" / "position_driver.py"
 
 
 def python(*words: object) -> float:
@@ -145,6 +147,42 @@ def recording_row() -> tuple:
             process.terminate()
 
 
+def until(job: str, arm: str, words: list, text: str) -> tuple:
+    """The time until a command that waits for its user has printed `text`."""
+    start, command = time.perf_counter(), [sys.executable, "-u", "-m", "arm_learning"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen([*command, *map(str, words)], text=True, **pipes) as process:
+        if not any(text in line for line in process.stdout):
+            raise RuntimeError(f"{job}: it ended without saying '{text}'")
+        whole = time.perf_counter() - start
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    return job, arm, f"{whole:.2f}", f"{whole / floor():.1f}", ""
+
+
+def waiting_rows():
+    """On the Panda, over a floor, with the tests' MuJoCo driver that takes positions."""
+    task, namespace = Path("cell.yaml"), f"/benchmark_{secrets.token_hex(4)}"
+    task.write_text("robot: panda\nobstacles: [{floor: -0.1}]")
+    arm, where = al.load_task(task).arm, ["--namespace", namespace]
+    settings = {"urdf": str(arm.source), "joints": arm.joints, "start": GOALS["panda"]}
+    settings |= {"namespace": namespace, "log": "driver_log.json"}
+    Path("driver.json").write_text(json.dumps(settings))
+    with subprocess.Popen([sys.executable, DRIVER, "driver.json"]) as driver:
+        try:
+            for seconds in (3, 30):
+                words = ["execute", f"panda_as_shown_{seconds}.csv", "--task", task, *where]
+                words += ["--controller", "arm_controller"]
+                yield until(f"execute {seconds} s, until it asks", "panda", words, "type `go`")
+            words = ["teach", "--task", task, *where, "--out", "listened"]
+            yield until("teach, until it listens", "panda", words, "Listening")
+        finally:
+            driver.terminate()
+    for count in (10, 100):
+        words = ["view", task, f"panda_shown_{count}.csv"]
+        yield until(f"view {count} demonstrations, until it serves", "panda", words, "Watch at")
+
+
 def rows():
     yield "Python, importing numpy, scipy and Pinocchio", "", f"{floor():.2f}", "1.0", ""
     yield row("--help", "", ["--help"])
@@ -157,6 +195,7 @@ def rows():
     yield row("inspect the demo's bag", "two_link", ["inspect", "demo/bag"])
     yield row("learn the demo's bag", "two_link", ["learn", "demo/task.yaml", "demo/bag"])
     yield recording_row()
+    yield from waiting_rows()
     yield row("reproduce ioc", "", ["reproduce", "ioc", "--out", "ioc"])
     yield row(
         "reproduce tracking", "two_link_horizontal", ["reproduce", "tracking", "--out", "adp"]

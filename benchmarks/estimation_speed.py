@@ -1,8 +1,13 @@
 """The estimator's time, from motions to intervals, on small and large inputs."""
 
+import json
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 import timeit
+from pathlib import Path
 
 import numpy as np
 
@@ -27,6 +32,27 @@ PANDA = {
         {"feature": "velocity", "weight": [3, 2, 2, 1, 0.2, 0.2, 0.1]},
     ],
 }
+
+ROOT, RELEASE = Path(__file__).parents[1], "3d07095"
+IMPORTS = """
+from arm_core.model.motion import Motion
+from arm_core.task_file import make_task
+from testbed.estimation_cases import learn
+"""
+RELEASED_IMPORTS = """
+from arm_io.task_file import make_task
+from arm_model.motion import Motion
+from benchmarks.estimation_cases import learn
+"""
+TIMED = """
+import json, sys, time, numpy as np
+task = make_task(json.loads(sys.argv[1]))
+motions = [Motion(rows[:, 0], *np.hsplit(rows[:, 1:], 3)) for rows in np.load(sys.argv[2])]
+learn(task, motions[:1])  # loads its modules
+start = time.process_time()
+weights = learn(task, motions).weights
+print(json.dumps([time.process_time() - start, *weights]))
+"""
 
 
 def _cpu_seconds(work, repeats):
@@ -55,14 +81,48 @@ def rows():
         yield _row("two_link, sinusoid, exact", task, motions, noise=0.0)
         yield _row("two_link, sinusoid", task, motions)
 
+    task, motions = _panda()
+    yield _row("panda, RK4", task, 10 * motions, repeats=1)
+    uncertain = task.with_entries(model_uncertainty=None)
+    yield _row("panda, RK4, uncertain model", uncertain, 10 * motions, repeats=1)
+
+
+def _panda():
     task = make_task(PANDA)
     task.arm.velocity_limit[:] = np.inf  # a plan that a speed limit shapes is no free optimum
     starts = PANDA_GOAL + np.random.default_rng(0).uniform(-0.5, 0.5, (5, 7))
-    motions = [plan(task, np.append(start, np.zeros(7)), 5.0).motion for start in starts]
-    yield _row("panda, RK4", task, motions, repeats=1)
-    uncertain = task.with_entries(model_uncertainty=None)
-    yield _row("panda, RK4, uncertain model", uncertain, motions, repeats=1)
-    yield _row("panda, RK4", task, 10 * motions, repeats=1)
+    return task, [plan(task, np.append(start, np.zeros(7)), 5.0).motion for start in starts]
+
+
+def against_release():
+    """Five Panda motions, in turns with the release that git has. Each has a process of its own."""
+    task, exact = _panda()
+    rows = [
+        np.column_stack([m.time, m.position, m.velocity, m.effort]) for m in cases.observe(exact, 0)
+    ]
+    stated = {key: value for key, value in PANDA.items() if key != "model_uncertainty"}
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(motions := Path(folder) / "motions.npy", rows)
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        runs = {
+            f"Commit {RELEASE}": (folder, RELEASED_IMPORTS, stated),
+            "Exact model": (ROOT, IMPORTS, PANDA),
+            "Uncertain model": (ROOT, IMPORTS, stated),
+        }
+
+        def run(root, imports, entries):
+            words = [sys.executable, "-c", imports + TIMED, json.dumps(entries), motions]
+            return json.loads(subprocess.check_output(words, cwd=root))
+
+        found = np.median([[run(*each) for each in runs.values()] for _ in range(5)], axis=0)
+    seconds, errors = found[:, 0], np.abs(found[:, 1:] / cases.truth(task) - 1).max(axis=1)
+    for name, taken, error in zip(runs, seconds, errors, strict=True):
+        yield (
+            name,
+            *(f"{x:.2f}" for x in (taken, taken / seconds[0], taken / seconds[1])),
+            f"{error:.2%}",
+        )
 
 
 def peers():
@@ -81,6 +141,8 @@ def peers():
 
 def main():
     print_table("Time", ("Case", "Motions", "Steps", "Seconds", "Error", "Status"), rows())
+    header = ("Estimator", "Seconds", "Over the release", "Over the exact model", "Worst weight")
+    print_table("Five Panda motions of 500 steps", header, against_release())
     header = ("Method", "Seconds", "Over ours")
     print_table("Time of each method, on the first case", header, peers())
 

@@ -18,7 +18,7 @@ from arm_core.model.arm import Arm
 from arm_core.model.uncertainty import Uncertainty, default_uncertainty, layout, parameter_names
 
 HELD_OUT = 0.3
-# The first fit only sets the weights and the loads, for which this many pieces do.
+# A fit that only prepares the next one takes this many pieces.
 FIRST_PIECES = 4
 # In rad or m. A log in which no joint moves farther is of an arm at rest.
 LEAST_MOTION = 0.01
@@ -117,8 +117,7 @@ def fit_arm(arm: Arm, logs: Sequence[Log], currents: bool | None, weighed: float
     prior = Prior(arm, np.maximum(usual, 0.02 * usual.max()), gain, weighed)
 
     x = np.zeros(len(prior.lowest))
-    some = list(_pieces(training))
-    some = some[:: -(-len(some) // FIRST_PIECES)]
+    some = _some_pieces(training)
     factors, noise = _factors(some, prior.model(x), False), 0.3 * _rms(effort)
     for _ in range(5):
         posterior = Posterior(prior, factors, noise)
@@ -182,10 +181,11 @@ def _plain_fit(
     arm: Arm, posterior: Posterior, x: Array, rows: Kinematics, parts: Sequence[Part]
 ) -> tuple[Posterior, Array]:
     """Fit a plain friction. Its columns depend on its speed, so they are made anew each time."""
+    some = _some_pieces(parts)
     for last in (False, False, True):
         friction = _PlainFriction(arm, posterior.prior.model(x), rows)
         prior, x = posterior.prior.plain(x, friction.damping, friction.dry, friction.speed)
-        factors = _factors(_pieces(parts), prior.model(x), last)
+        factors = _factors(_pieces(parts) if last else some, prior.model(x), last)
         posterior = Posterior(prior, factors, posterior.noise)
         x = posterior.maximum(x)
     return posterior, x
@@ -194,6 +194,11 @@ def _plain_fit(
 def _pieces(parts: Sequence[Part]) -> Iterator[Piece]:
     for log, first, last in parts:
         yield from log.pieces(first, last)
+
+
+def _some_pieces(parts: Sequence[Part]) -> list[Piece]:
+    pieces = list(_pieces(parts))
+    return pieces[:: -(-len(pieces) // FIRST_PIECES)]
 
 
 def _factors(

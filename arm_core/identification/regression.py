@@ -26,6 +26,7 @@ from arm_core.least_squares import triangular_factor
 from arm_core.model.batch import regressors
 from arm_core.model.motion import Motion
 from arm_core.model.uncertainty import placement_slopes
+from arm_core.optimal.steps import knots
 
 # Samples in each period of the bandwidth: of the bodies' regressor, and so many times more of
 # friction, which changes at a stroke.
@@ -114,14 +115,16 @@ class Piece:
         q, v, a = (values[::FINER] for values in (rows.q, rows.v, rows.a))
         bodies = regressors(arm, q, v, a)
         own = joint_columns(rows, model.load(rows), arm.friction_velocity)
+        placements = np.zeros((*q.shape, 6 * len(arm.inertias)))
+        if geometry:  # it only widens the covariance, so a few samples do
+            few = knots(len(q), SAMPLES // 2)
+            placements = few.spread(placement_slopes(arm, *(x[few.rows] for x in (q, v, a))))
         bend = (abs(model.lag) + self.log.motion.step) ** 2 / 2
         columns = [
             bodies,
             bodies.reshape(*q.shape, -1, 10)[:, :, tool_body(arm)] * self.log.loaded,
             self.thinned(np.dstack([own, wrist_columns(rows)])),
-            placement_slopes(arm, q, v, a)
-            if geometry
-            else np.zeros((*q.shape, 6 * len(arm.inertias))),
+            placements,
             self.log.effort.at(time, 2) * model.gains * bend,
             -self.log.effort.at(time, 1),
             self.log.effort.at(time),

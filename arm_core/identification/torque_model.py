@@ -8,6 +8,7 @@ turns with its last two joints, whose inertia and friction then act on both.
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
@@ -41,14 +42,22 @@ MOTOR_TERMS = 4
 WRIST_TERMS = MOTOR_TERMS * len(WRIST_MOTORS)
 
 
+@lru_cache(maxsize=16)
+def _butterworth(cutoff: float) -> Array:
+    return np.asarray(butter(4, cutoff, fs=1, output="sos"))
+
+
 def low_pass(values: Array, cutoff: float, step: float) -> Array:
     """A fourth-order Butterworth filter along the rows, forwards and backwards."""
     if cutoff * step >= 0.45:
         return values
-    sections = butter(4, cutoff, fs=1 / step, output="sos")
-    return np.asarray(
-        sosfiltfilt(sections, values, axis=0, padlen=min(len(values) - 1, round(2 / cutoff / step)))
-    )
+    # About half of a regressor's columns are zero, since a joint does not carry earlier links.
+    used, result = values.any(axis=0), np.zeros(values.shape)
+    padding = min(len(values) - 1, round(2 / cutoff / step))
+    if used.any():
+        sections = _butterworth(cutoff * step)
+        result[:, used] = sosfiltfilt(sections, values[:, used], axis=0, padlen=padding)
+    return result
 
 
 class Smoothed:
