@@ -39,9 +39,12 @@ class Controller:
             a delay is slowed; with 0, the gain is the optimal one on every joint.
         excitation: Demonstrations to give, if any.
         bounds: The limits that the default law keeps to, if they are tighter than the URDF's.
+        velocity_lag: Seconds by which the velocities that it gets are late. Holding those on the
+            reference would put the arm ahead of it, by that time at its speed.
 
     Attributes:
         disturbance: The estimate that the last torque cancels: the model feels their sum.
+        velocity: The last tick's, brought up to date by the reference's acceleration.
         disturbance_limit: Where that estimate stops, as it does against an obstacle.
         falling_back: Whether computed torque stood in because the law was not to be trusted.
         demonstration: The last tick's demonstration number, or 0.
@@ -58,6 +61,7 @@ class Controller:
         max_delay: int = MAX_DELAY,
         excitation: Excitation | None = None,
         bounds: Bounds | None = None,
+        velocity_lag: float = 0.0,
     ) -> None:
         self.task, self.arm, self.period = task, task.arm, 1 / rate
         arm, reference = task.arm, task.reference
@@ -70,7 +74,7 @@ class Controller:
         bounds = replace(bounds, torque=np.minimum(bounds.torque, limit))
         design = Design.for_delay(arm, task.cost, self.period, bounds, max_delay)
         self.law: Law = (PaperLaw if task.law == "paper" else RolloutLaw)(design, reference)
-        self._seed = seed
+        self._seed, self._velocity_lag = seed, velocity_lag
         self._fallback = ComputedTorque(arm, survey[0][0], self.period, limit)
         self.disturbance_limit = disturbance_limit(arm, needed, limit)
         self._observer = DisturbanceObserver(arm, self.period, self.disturbance_limit)
@@ -133,7 +137,7 @@ class Controller:
         self._limiter.reset(time - self.period, torque)
         self._last_tick: tuple[Outlook, int, float] | None = None
         self._start: Samples = (np.array(q, float), np.array(v, float), np.zeros(self.arm.dof))
-        self.disturbance = self._observer.estimate
+        self.disturbance, self.velocity = self._observer.estimate, self._start[1]
         self.falling_back = self._warned = False
         self.demonstration = 0
         self._used_law: bool | None = None
@@ -209,7 +213,9 @@ class Controller:
         """
         index = self._aim(time)
         outlook, self.disturbance = self._outlook, self._observer.estimate
-        state = np.concatenate((q, v))
+        if self._velocity_lag:
+            v = v + self._velocity_lag * outlook.targets.acceleration[index]
+        state, self.velocity = np.concatenate((q, v)), v
         error = state - outlook.state(index, time)
         torque = None
         if self._detour is None and self.divergence is None:

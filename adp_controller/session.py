@@ -36,6 +36,8 @@ SLEW_SHARE = 0.8
 REST_SHARE = 0.05
 # Seconds without motion after which a fault may be the driver's.
 STILL_TIME = 0.1
+BY_COMPUTED_TORQUE = "tracking by computed torque, outside the policy"
+WEIGHING = "weighing the arm; keep hands off"
 
 
 def choose_law(task: Task, law: str, on_hardware: bool) -> Task:
@@ -163,7 +165,7 @@ class FloatingSession(ArmSession):
 
     @property
     def state(self) -> str:
-        return "floating" if self._law and self._law.ready else "weighing the arm; keep hands off"
+        return "floating" if self._law and self._law.ready else WEIGHING
 
     def _begin(self) -> None:
         self._law = None
@@ -215,6 +217,7 @@ class Session(ArmSession):
             max_delay=0 if lockstep else MAX_DELAY,
             excitation=excitation,
             bounds=bounds,
+            velocity_lag=task.velocity_lag if on_hardware else 0.0,
         )
         self._speed = np.minimum(APPROACH_SHARE * limits.velocity, APPROACH_SPEED)
         self._first_stamp: float | None = None
@@ -232,8 +235,10 @@ class Session(ArmSession):
 
     @property
     def state(self) -> str:
-        falling_back = self.controller.falling_back
-        return "tracking by computed torque, outside the policy" if falling_back else "tracking"
+        if self.controller.falling_back:
+            return BY_COMPUTED_TORQUE
+        ended = self.controller.reference.end and self.time > (self.controller.path.end or 0.0)
+        return "tracking: the reference has ended" if ended else "tracking"
 
     @property
     def excitation_over(self) -> bool:

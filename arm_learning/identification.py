@@ -18,7 +18,7 @@ from arm_core.identification.regression import Log
 from arm_core.identification.torque_model import Kinematics, Smoothed
 from arm_core.model import batch
 from arm_core.model.motion import Motion, checked_motion
-from arm_core.model.task import Task
+from arm_core.model.task import LONGEST_LAG, Task
 from arm_core.optimal.planner import Plan, plan_bounds
 from arm_core.recordings.recording import Range, read_stretches
 from arm_core.task_file import as_task
@@ -120,6 +120,7 @@ class Identified:
             "gain_deviations": by_joint(self.gains * fit.gain_deviations),
             "payload": dict(zip(("mass", "deviation"), fit.payload, strict=True)),
             "lag": fit.model.lag,
+            "velocity_lag": fit.velocity_lag,
             "parameters": {name: entry._asdict() for name, entry in fit.parameters.items()},
             "undetermined": fit.undetermined,
             "notes": self.notes,
@@ -162,16 +163,19 @@ def identify(
         weighed = 0.0 if payload is None else inputs.bounded(payload, 1e-3, 1e4)
     currents = None if effort is None else inputs.choice(effort, "effort", EFFORTS) == "current"
     notes: list[str] = []
-    stretches = []
+    stretches, removed = [], 0.0
     for carrying, group in enumerate(groups):
         motions = [checked_motion(m, task.arm.dof) for m in group if isinstance(m, Motion)]
         if files := [item for item in group if isinstance(item, Place)]:
             read = read_stretches(files, task, topic, ranges)
             motions, notes = motions + read.motions, notes + read.notes
+            removed = task.velocity_lag * read.ticks
             currents = True if currents is None and read.currents else currents
         stretches += [Log(motion, bool(carrying)) for motion in motions if _is_usable(motion)]
     sources = [Path(item).absolute() for item in (given, *paths) if isinstance(item, Place)]
     fit = fit_arm(task.arm, stretches, currents, weighed)
+    if fit.velocity_lag is not None:
+        fit = replace(fit, velocity_lag=fit.velocity_lag + removed)
     return Identified(task, fit, notes, [*sources, *filter(None, [task.arm.source])])
 
 
@@ -273,6 +277,10 @@ def _save(result: Identified, path: Place) -> Path:
             friction_velocity=arm.friction_velocity,
             model_uncertainty=folder.resolve() / UNCERTAINTY,
         )
+        if (lag := result.fit.velocity_lag) is not None:  # a longer one is no driver's filter
+            task = task.with_entries(
+                velocity_lag=round(lag, 4) if 1e-4 < lag < LONGEST_LAG else None
+            )
     remark = f"{'Identified by arm-learning' if good else 'The arm is unchanged'}. {result.reason}"
     return saving.write_folder(
         folder,

@@ -234,10 +234,9 @@ class Learned:
         if len(found.groups) > 1:
             said.append(f"To learn another of the {len(found.groups)} groups, give --group N.")
         if self.network:
-            said.append(
-                f"{len(self.agents)} agents learned it together. "
-                f"Their answers differ by {self._disagreement():.0e}."
-            )
+            apart = self._disagreement()
+            answers = f"differ by {apart:.0e}" if apart else "are the same"
+            said.append(f"{len(self.agents)} agents learned it together. Their answers {answers}.")
         return [*said, CAVEAT]
 
     def _list(self, indices: Sequence[int]) -> str:

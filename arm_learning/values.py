@@ -28,8 +28,8 @@ def parse_start(start: Numbers, arm: Arm) -> tuple[Array, Array]:
         values = np.array([inputs.number(entry) for entry in split_numbers(start)])
         if len(values) not in (arm.dof, 2 * arm.dof):
             raise InputError(
-                f"has {len(values)} values but needs {2 * arm.dof}: a position for each of "
-                f"{', '.join(arm.joints)}, then a velocity for each (leave those out for rest)"
+                f"has {len(values)} values but needs {arm.dof}: a position for each of "
+                f"{', '.join(arm.joints)}; for a start in motion, add a velocity for each"
             )
         q, v = np.pad(values, (0, 2 * arm.dof - len(values))).reshape(2, arm.dof)
         _check_range("the position", q, arm.lower_limit, arm.upper_limit, arm)

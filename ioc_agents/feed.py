@@ -128,11 +128,16 @@ class Feed:
             self.intake.poll()
         for note in self.intake.take_notes():
             self._say(f"{self.queue.topic}: {note}")
-        if self.silence and time.monotonic() > self._next_complaint:
+        # A controller publishes no ticks until it is activated, however long that takes.
+        if self.silence and time.monotonic() > self._next_complaint and not self._awaits_go():
             self._next_complaint = math.inf
             self._say(self.silence)
         for node in self._nodes:
             node.wake()
+
+    def _awaits_go(self) -> bool:
+        expected = isinstance(self.intake, LiveIntake) and not self._heard
+        return expected and self._nodes[0].count_publishers(self.queue.topic) > 0
 
     def finish(self) -> None:
         """Cut a person's moves a last time, and take no more."""

@@ -6,6 +6,8 @@ import mujoco
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
+import arm_learning as al
+from adp_controller.controller import Controller
 from arm_core.model.arm import Arm
 from arm_learning.tracking import Run
 
@@ -14,6 +16,11 @@ POSES = {
     "ur5": [0.0, -1.4, 1.2, -1.4, -1.2, 0.0],
     "panda": [0.0, -0.3, 0.0, -1.8, 0.0, 1.9, 0.8],
 }
+COST = [
+    {"feature": "torque_error", "shared": True, "weight": 1},
+    {"feature": "position", "weight": 400},
+    {"feature": "velocity", "weight": 20},
+]
 
 
 class RealArm:
@@ -111,6 +118,39 @@ class RealArm:
                 controller.demonstration,
                 controller.falling_back,
             )
-            rows.append((time, q, v, late, *status))
+            rows.append((time, q, controller.velocity, late, *status))
             mujoco.mj_step(model, data)
         return Run(*map(np.array, zip(*rows, strict=True)), controller.reference)
+
+
+def stated_task(real):
+    """What a user starts with: the URDF, and rotor inertias that are half too high."""
+    n = len(real.joints)
+    wave = {
+        "offset": POSES[real.robot],
+        "amplitude": 0.3,
+        "frequency": [1.0, 2.0] * (n // 2) + [1.0] * (n % 2),
+    }
+    rotors = (1.5 * real.rotors).tolist()
+    return al.make_task(
+        {
+            "robot": real.robot,
+            "rotor_inertia": rotors,
+            "reference": {"sinusoid": wave},
+            "cost": COST,
+        }
+    )
+
+
+def identified_task(real, task, folder):
+    exciting = al.tracking_task(al.excite(task, POSES[real.robot]), "excitation.csv")
+    run = real.drive(Controller(exciting), 20)
+    log = al.Motion(run.time, run.position, run.velocity, run.torque)
+    return al.load_task(al.save(al.identify(task, [log]), folder) / "task.yaml")
+
+
+def tracking_error(real, task):
+    """RMS over the joints and one period, in rad."""
+    run = real.drive(Controller(task, velocity_lag=task.velocity_lag), 4 + 2 * np.pi)
+    error = run.position - task.reference.at(run.time)[0]
+    return np.sqrt(np.mean(error[run.time > 4] ** 2))

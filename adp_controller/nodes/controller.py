@@ -18,7 +18,14 @@ from adp_controller.parameters import CONTROLLER_PARAMETERS
 from adp_controller.profile import hardware_task, load_profile, simulator_profile
 from adp_controller.safety.handover import AWAITING_SUPPORT, REST_TIMEOUT
 from adp_controller.safety.watch import BEAT
-from adp_controller.session import ArmSession, FloatingSession, Session, choose_law
+from adp_controller.session import (
+    BY_COMPUTED_TORQUE,
+    WEIGHING,
+    ArmSession,
+    FloatingSession,
+    Session,
+    choose_law,
+)
 from arm_core.errors import ArmLearningError, InputError
 from arm_core.inputs import within
 from arm_core.ros import qos
@@ -196,7 +203,7 @@ class ControllerNode(LifecycleNode, Stoppable):
             level, message = ERROR, f"fault: {self._supervisor.fault}"
         elif session.engaged:
             level, message = (
-                OK if session.state in ("tracking", "floating") else WARN,
+                WARN if session.state in (BY_COMPUTED_TORQUE, WEIGHING) else OK,
                 session.state,
             )
         elif session.active:

@@ -61,7 +61,7 @@ class Telemetry:
                 session.time,
                 controller.demonstration,
                 states.position,
-                states.velocity,
+                controller.velocity,
                 *controller.tracked,
                 output.torque,
                 controller.disturbance,

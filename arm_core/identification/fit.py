@@ -11,7 +11,7 @@ from arm_core.arrays import Array, Mask
 from arm_core.errors import InputError
 from arm_core.identification import torque_model as terms
 from arm_core.identification.posterior import Posterior, Prior
-from arm_core.identification.regression import Log, Piece, fold
+from arm_core.identification.regression import Log, Piece, fold, velocity_lag
 from arm_core.identification.torque_model import Kinematics, TorqueModel
 from arm_core.model import batch
 from arm_core.model.arm import Arm
@@ -77,6 +77,7 @@ class Fit:
         variation: (n,) the standard deviation of each joint's logged torque, in N·m.
         implausible: Whether the bodies had to go farther from the URDF's than any real arm's are.
         written_error: (n,) the RMS error of `arm` alone at the held-out times, which it has seen.
+        velocity_lag: Seconds by which the logged velocities are late, if there are any.
     """
 
     model: TorqueModel
@@ -92,6 +93,7 @@ class Fit:
     variation: Array
     implausible: bool
     written_error: Array | None = None
+    velocity_lag: float | None = None
 
 
 def fit_arm(arm: Arm, logs: Sequence[Log], currents: bool | None, weighed: float = 0.0) -> Fit:
@@ -138,7 +140,7 @@ def fit_arm(arm: Arm, logs: Sequence[Log], currents: bool | None, weighed: float
     fit = _summarise(arm, posterior, x, rows, effort, gain is not None, held_out)
     plain = (_held_out(fit.arm, fit.model, part) for part in testing if not part[0].loaded)
     errors = [part.measured - part.nominal for part in plain]
-    return replace(fit, written_error=_rms(np.concatenate(errors)))
+    return replace(fit, written_error=_rms(np.concatenate(errors)), velocity_lag=velocity_lag(logs))
 
 
 Part = tuple[Log, int, int]

@@ -4,7 +4,7 @@ The regressor and the effort pass through the same filter, so the filter biases 
 of a log is folded into a QR factor, so time grows linearly with the log.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from arm_core.arrays import Array
 from arm_core.identification.torque_model import (
     BANDWIDTH,
+    LOWEST_BANDWIDTH,
     MARGIN,
     Kinematics,
     Smoothed,
@@ -130,6 +131,21 @@ class Piece:
             self.log.effort.at(time),
         ]
         return self.filtered(np.dstack(columns)) * self.weights()[..., None]
+
+
+def velocity_lag(logs: Sequence[Log]) -> float | None:
+    """Seconds by which the logged velocities are later than the positions, if there are any.
+
+    Drivers take differences, or filter. To first order that gives v = q̇ − lag·q̈.
+    """
+    products = np.zeros(2)
+    for log in logs:
+        time, position, velocity = log.motion.time, log.motion.position, log.motion.velocity
+        if velocity is not None and np.isfinite(velocity).all():
+            path, logged = (Smoothed(time, x, LOWEST_BANDWIDTH).at for x in (position, velocity))
+            a = path(log.time, 2)
+            products += np.vdot(a, path(log.time, 1) - logged(log.time)), np.vdot(a, a)
+    return float(products[0] / products[1]) if products[1] else None
 
 
 def fold(factors: Array | None, design: Array) -> Array:

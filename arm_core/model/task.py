@@ -27,6 +27,7 @@ from arm_core.model.urdf import BUILT_IN
 FORMAT = 1
 LAWS = ("rollout", "paper")
 REFERENCES = ("goal", "goals", "sinusoid", "waypoints", "recording")
+LONGEST_LAG = 0.05  # seconds
 FROM_TOPIC = "robot_description"
 KEYS = (
     "format",
@@ -35,6 +36,7 @@ KEYS = (
     "joints",
     "friction_velocity",
     "rotor_inertia",
+    "velocity_lag",
     "model_uncertainty",
     "columns",
     "obstacles",
@@ -87,6 +89,11 @@ class Task:
     def stated_rotor_inertia(self) -> Array:
         """(n,) in kg·m², with NaN where the file gives none. The arm has 0 there."""
         return np.array(self.entries.get("rotor_inertia"), float) + np.zeros(self.arm.dof)
+
+    @property
+    def velocity_lag(self) -> float:
+        """Seconds by which the driver's velocities are later than its positions."""
+        return float(self.entries.get("velocity_lag", 0.0))
 
     @cached_property
     def primitive(self) -> Primitive | None:
@@ -190,6 +197,9 @@ def parse_task(
         from arm_core.model.scene import parse_obstacles  # it imports the collision library
 
         parse_obstacles(entries)
+    if "velocity_lag" in entries:
+        with within("velocity_lag"):
+            entries["velocity_lag"] = inputs.bounded(entries["velocity_lag"], 0, LONGEST_LAG)
     if "model_uncertainty" in entries:
         with within("model_uncertainty"):
             if str(doubt := entries["model_uncertainty"]).lower().endswith(".json"):

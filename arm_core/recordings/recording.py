@@ -44,11 +44,13 @@ class Recordings:
 
     Attributes:
         currents: Whether an effort's declared unit is no torque, such as amperes.
+        ticks: Whether they are our controller's, whose velocities have no `velocity_lag` left.
     """
 
     motions: list[Motion]
     notes: list[str]
     currents: bool = False
+    ticks: bool = False
 
 
 def read_motions(
@@ -226,6 +228,7 @@ def _read(
                 )
                 reading = TopicReading(source, name, replace(cleaning, notes=notes))
                 motions = motions_of(reading, index)
+                result.ticks |= reading.ticks is not None
             result.currents |= reading.cleaning.currents
             result.motions += _labelled(
                 motions, str(path) if names[path.name] > 1 else Path(real).name

@@ -133,8 +133,8 @@ class FittedExtremal:
         if costates is None and self._trend is None:
             # Stationarity gives the costate of v, which is all that the curvature needs.
             control = steps.jacobian[:, n:, 2 * n :].swapaxes(1, 2)
-            costates = -np.linalg.solve(control, gradient[:, 2 * n :, None])[..., 0]
-            costates = np.hstack([0 * costates, costates])
+            costates = np.zeros((segment.length, 2 * n))
+            costates[:, n:] = -np.linalg.solve(control, gradient[:, 2 * n :, None])[..., 0]
         if costates is not None:
             hessian += steps.curvature(weights, costates, knot_stride(segment))
         family = self._family(point, steps, hessian, gradient)

@@ -175,6 +175,16 @@ def test_a_limit_that_the_urdf_lacks_gives_no_wrong_weight(limit, share):
         assert result.status != "identified" or half_widths_off(result, truth(task)).max() < 1
 
 
+@pytest.mark.parametrize("force", [0.3, 3.0])
+def test_a_touch_that_nobody_measured_gives_no_wrong_weight(force):
+    real = RealArm("two_link", (), 0)
+    push = force * np.outer(np.exp(-(((0.01 * np.arange(151) - 0.7) / 0.1) ** 2)), [1, 0.5])
+    result = learn(
+        real.nominal, [replace(m, effort=m.effort - push) for m in real.demonstrations()]
+    )
+    assert result.status != "identified" or half_widths_off(result, truth(real.task)).max() < 1
+
+
 @pytest.mark.parametrize(("made", "assumed"), list(permutations(["rk4", "semi_implicit_euler"])))
 def test_a_wrong_integrator_under_noise_is_refused_or_covered(solve, made, assumed):
     task = two_link(integrator=assumed, model_uncertainty=None)

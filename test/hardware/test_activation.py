@@ -119,6 +119,13 @@ def test_the_arm_floats_for_a_task_that_names_only_the_robot(probe):
     assert np.ptp(rig.position[let_go + 300 : again], axis=0).max() < 0.01
 
 
+def test_agents_do_not_complain_while_the_arm_waits_for_go(probe):
+    rig = Rig(probe).run("--excitation", 4, agents=1)
+    probe.until_reported("ready to activate", timeout=120)
+    probe.observe(7)  # longer than agents wait for data
+    assert "No data yet" not in rig.command.output()
+
+
 def test_a_reference_too_near_a_limit_is_refused_before_anything_starts(probe):
     rig = Rig(probe, profile={"velocity_limit": 0.5}).run()
     assert rig.command.wait(60) == 2

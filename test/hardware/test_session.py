@@ -221,3 +221,14 @@ def test_an_arm_that_is_far_too_heavy_is_held_and_not_let_sink(mass_scale, float
     assert np.abs(bench.plant.velocity).max() < 0.01
     assert bench.session.engaged == floats
     assert floats or "would not stay where it is let go" in bench.supervisor.fault
+
+
+def test_the_state_says_when_a_reference_has_ended():
+    there = np.add(STARTS["two_link"], 0.1).tolist()
+    points = [{"time": 0, "position": STARTS["two_link"]}, {"time": 1, "position": there}]
+    limits = {"torque_limit": 87, "velocity_limit": 3}
+    bench = Bench("two_link", {"reference": {"waypoints": points}, "cost": COST}, limits)
+    bench.run(2)
+    assert bench.session.state == "tracking"
+    bench.run(1.5)
+    assert bench.session.state == "tracking: the reference has ended"

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ import pinocchio as pin
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import make_interp_spline
 
 import arm_learning as al
 from arm_core.identification import bodies
@@ -24,6 +26,7 @@ from arm_learning.cli.main import main
 from testbed import wrong_models
 
 mujoco = pytest.importorskip("mujoco")
+from testbed import real_arms as loop  # noqa: E402
 from testbed.real_arms import POSES, RealArm  # noqa: E402
 
 
@@ -117,6 +120,24 @@ def test_the_files_serve_every_command(tmp_path, monkeypatch, capsys):
         assert body.mass > 0 and small > 0 and small + middle > large
     # Identifying again from its own output would replace an input.
     assert main(["identify", "out/task.yaml", "log.csv", "--out", "out"]) == 2
+
+
+@pytest.mark.parametrize("late", [0.0, 0.008])
+def test_late_velocities_are_measured_and_written(tmp_path, late):
+    log = log_of(RealArm("two_link", 0))
+    velocity = make_interp_spline(log.time, log.position, k=5)(log.time - late, 1)
+    velocity += np.random.default_rng(0).normal(0, 2e-3, velocity.shape)
+    found = al.identify(task_of("two_link"), [replace(log, velocity=velocity)])
+    written = al.load_task(al.save(found, tmp_path) / "task.yaml")
+    assert written.velocity_lag == pytest.approx(late, abs=2e-4)
+
+
+def test_identifying_cuts_the_tracking_error_fivefold_on_six_joints(tmp_path):
+    real = RealArm("ur5", seed=3)
+    task = loop.stated_task(real)
+    found = loop.identified_task(real, task, tmp_path)
+    assert found.velocity_lag == pytest.approx(0.001)  # half of MuJoCo's semi-implicit step
+    assert loop.tracking_error(real, task) > 5 * loop.tracking_error(real, found)
 
 
 def test_a_load_on_an_upright_slide_goes_into_its_mass(tmp_path):

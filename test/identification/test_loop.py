@@ -7,14 +7,9 @@ from hardware_rig import REAL_TIME, Rig
 import arm_learning as al
 
 pytest.importorskip("mujoco")
-from testbed.real_arms import POSES, RealArm
+from testbed.real_arms import POSES, RealArm, stated_task
 
 pytestmark = [*REAL_TIME, pytest.mark.slow]
-COST = [
-    {"feature": "torque_error", "shared": True, "weight": 1},
-    {"feature": "position", "weight": 400},
-    {"feature": "velocity", "weight": 20},
-]
 
 
 def run_on(probe, real, task, seconds, *options):
@@ -40,15 +35,14 @@ def run_on(probe, real, task, seconds, *options):
 @pytest.mark.parametrize("robot", ["two_link", "ur5"])
 def test_the_loop_closes(probe, robot):
     real = RealArm(robot, seed=5)
-    wave = {"offset": POSES[robot], "amplitude": 0.3, "frequency": [1, 2] * (len(real.joints) // 2)}
-    content = {"robot": robot, "rotor_inertia": (1.5 * real.rotors).tolist(), "cost": COST}
-    task = al.make_task({**content, "reference": {"sinusoid": wave}})
+    task = stated_task(real)
     excitation, path = al.excite(task, POSES[robot]), probe.folder / "excitation.csv"
     al.save(excitation, path)
     rig = run_on(probe, real, al.tracking_task(excitation, path), 20)
     folder = al.save(al.identify(task, rig.out / "bag"), probe.folder / "identified")
     found = al.load_task(folder / "task.yaml")
     assert found.arm.dry_friction == pytest.approx(real.friction, rel=0.25)
+    assert found.velocity_lag == pytest.approx(0.001, abs=2e-4)
 
     rig = run_on(probe, real, found, 34, "--excitation", 10)
     result = al.learn(found, rig.out / "bag")

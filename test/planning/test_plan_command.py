@@ -77,7 +77,7 @@ def test_the_controller_tracks_a_plan_to_a_new_goal(tmp_path, effort, tolerance)
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--start=1,2,3"], "start: has 3 values but needs 14"),
+        (["--start=1,2,3"], "start: has 3 values but needs 7: a position"),
         (["--start=9,0,0,-2,0,2,0"], "position of joint 'panda_joint1' is 9"),
         (["--start=0,0,0,-2,0,2,nan"], "not a finite number"),
         (["--duration", "-1"], "duration"),
