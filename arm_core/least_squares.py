@@ -20,6 +20,8 @@ def solve_above(equations: Array, lowest: Array) -> Array:
     bounded = np.isfinite(lowest)
     order, free = np.argsort(bounded, kind="stable"), np.count_nonzero(~bounded)
     factor = triangular_factor(equations[:, [*order, -1]])[: len(lowest)]
+    if not np.isfinite(factor).all():
+        raise FloatingPointError("the equations are not finite")
     x, corner = np.array(lowest, float), factor[free:, free:-1]
     if bounded.any():
         right = -factor[free:, -1] - corner @ x[bounded]
