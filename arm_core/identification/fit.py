@@ -11,7 +11,7 @@ from arm_core.arrays import Array, Mask
 from arm_core.errors import InputError
 from arm_core.identification import torque_model as terms
 from arm_core.identification.posterior import Posterior, Prior
-from arm_core.identification.regression import Log, Piece, fold, velocity_lag
+from arm_core.identification.regression import PIECE, Log, Piece, fold, velocity_lag
 from arm_core.identification.torque_model import Kinematics, TorqueModel
 from arm_core.model import batch
 from arm_core.model.arm import Arm
@@ -199,8 +199,10 @@ def _pieces(parts: Sequence[Part]) -> Iterator[Piece]:
 
 
 def _some_pieces(parts: Sequence[Part]) -> list[Piece]:
-    pieces = list(_pieces(parts))
-    return pieces[:: -(-len(pieces) // FIRST_PIECES)]
+    cut = [
+        (log, k, min(k + PIECE, end)) for log, first, end in parts for k in range(first, end, PIECE)
+    ]
+    return list(_pieces(cut[:: -(-len(cut) // FIRST_PIECES)]))
 
 
 def _factors(
