@@ -1,7 +1,7 @@
 """Maximum-likelihood weights, with intervals and a verdict, in halves that agents can share."""
 
-from ioc_agents.estimator.combine import as_failed, combine, is_misleading, is_stale
-from ioc_agents.estimator.local import MAX_PASSES, LocalFit, estimate, looks_exact
+from ioc_agents.estimator.combine import MAX_PASSES, as_failed, combine, is_misleading, is_stale
+from ioc_agents.estimator.local import LocalFit, estimate, looks_exact
 from ioc_agents.estimator.result import Estimate, SegmentReport
 from ioc_agents.estimator.summary import point_size, row_width
 from ioc_agents.estimator.verdict import judge_equations

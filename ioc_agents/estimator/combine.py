@@ -41,13 +41,16 @@ from ioc_agents.estimator.verdict import (
 )
 
 TOLERANCE = 1e-7
+MAX_PASSES = 40
+_LAST_STEP = 0.03  # of a half-width: the most that a fit may have left to go when its passes end
 
 
-def combine(task: Task, rows: Array, reach: float = 1.0) -> Estimate:
+def combine(task: Task, rows: Array, reach: float | None = None) -> Estimate:
     """The estimate from any number of `LocalFit` rows, made at any points or at none.
 
     Args:
         reach: By how many half-widths the estimate may lie from where the rows were made.
+            By default one, and far less once the passes have come to an end.
     """
     summaries = read_rows(task, rows)
     kinds, discounted, misfit = summaries["kind"], outliers(summaries), misfits(summaries)
@@ -123,7 +126,9 @@ def _from_constraints(task: Task, summaries: Summaries) -> Estimate:
     )
 
 
-def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask, reach: float) -> Estimate:
+def _from_likelihoods(
+    task: Task, summaries: Summaries, fitted: Mask, reach: float | None
+) -> Estimate:
     stack = Stack(task, summaries[fitted])
     point = stack.solve()
     spread = spread_of(stack, point)
@@ -140,7 +145,12 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask, reach: flo
         status, reason = poor_fit("No goal explains the discounted motions. Leave them out.")
     if status != UNIDENTIFIABLE and typical <= WORST_MISFIT:
         status, reason = judge_model(stack, point) or (status, reason)
-    slack = 10 * _negligible(stack, point)
+    slack, following = 10 * _negligible(stack, point), stack.restrained(point)
+    # At a kink the steps never vanish, but those that are taken close in on it.
+    stuck = np.all(np.abs(following - stack.points) <= _negligible(stack, point), axis=1)
+    if reach is None:  # a fit that wanders far from its optimum can take a short step by chance
+        spent = stack.summaries["passes"].min() >= MAX_PASSES and not np.ptp(stack.points, 0).any()
+        reach = _LAST_STEP if spent or stuck.all() else 1.0
     if status == IDENTIFIED and np.any(
         np.abs(point - stack.centre) > reach * spread.widths + slack
     ):
@@ -156,11 +166,8 @@ def _from_likelihoods(task: Task, summaries: Summaries, fitted: Mask, reach: flo
         )
         enough = 1e-8 if status == IDENTIFIED else 1e-3
         near &= gains <= enough * stack.summaries["squares"].sum() + 1e-14
-    point = stack.restrained(point)
-    # At a kink the steps never vanish, but those that are taken close in on it.
-    near |= np.all(np.abs(point - stack.points) <= _negligible(stack, point), axis=1)
-    if near.any():
-        point = stack.summaries["point"][np.argmax(near)]
+    near |= stuck
+    point = stack.summaries["point"][np.argmax(near)] if near.any() else following
     moving = summaries[summaries["kind"] != Kind.RESTING]
     levels = stack.summaries["noise"].reshape(-1, 3, task.arm.dof)
     return Estimate(

@@ -15,7 +15,7 @@ from arm_core.model.task import Task
 from arm_core.optimal.steps import knots
 from arm_core.progress import progress_bar
 from ioc_agents.constraint import GoalGuess, eliminate_costates, feature_scales, independent_rows
-from ioc_agents.estimator.combine import TOLERANCE, combine
+from ioc_agents.estimator.combine import MAX_PASSES, TOLERANCE, combine
 from ioc_agents.estimator.extremal import FittedExtremal, knot_stride
 from ioc_agents.estimator.model import model_of
 from ioc_agents.estimator.result import Estimate
@@ -35,7 +35,6 @@ from ioc_agents.segments import Segment
 LEAST_EXCURSION = 2e-5  # rad or m: less is the ripple of sampling, and no sensor resolves it
 LARGEST_JITTER = 0.02  # rad or m: more is random motion, not a noisy sensor at rest
 _STEPS_TO_SEE_NOISE = 12
-_FREE_PASSES = 3  # in which the noise levels fall, so that the steps rightly grow
 
 
 class LocalFit:
@@ -86,9 +85,8 @@ class _Part:
         if point is None or self.first["kind"] != Kind.CONSTRAINT:
             return self.first
         summaries = self.first.copy()
-        summaries["point"], summaries["earlier"] = point, self._earlier
-        self._passes += 1
-        self._earlier = point * (self._passes >= _FREE_PASSES)
+        summaries["point"], summaries["earlier"], self._earlier = point, self._earlier, point
+        summaries["passes"] = self._passes = self._passes + 1
         summaries = _unless_failed(self._likelihood, summaries)
         if summaries["kind"] == Kind.FAILED:
             self.extremal.restart()
@@ -169,9 +167,6 @@ def _unless_failed(fill: Callable[[Summaries], None], blank: Summaries) -> Summa
     except (np.linalg.LinAlgError, FloatingPointError, InputError):
         return failed
     return filled if np.isfinite(filled.view(float)).all() else failed
-
-
-MAX_PASSES = 40
 
 
 def estimate(task: Task, segments: Sequence[Segment]) -> Estimate:

@@ -20,6 +20,7 @@ from ioc_agents.estimator.summary import (
 ALLOWANCE = 2.0
 _STRIDE = 5.0  # the factor by which a weight may change in one pass
 _GOAL_STRIDE = 0.5
+_FREE_PASSES = 3  # in which the noise levels fall, so that the steps rightly grow
 _GROWTH = 1.5
 _VAGUENESS = 10.0
 _NEARLY_ALL = 0.01  # of the χ², that is left
@@ -140,8 +141,8 @@ class Stack:
         Where the model's unknowns make the fit far from linear, whole steps would swing for ever.
         So one that turns back is at most half of the last, and no other is much longer than it.
         """
-        points, earlier = self.summaries["point"], self.summaries["earlier"]
-        if not earlier.any() or np.ptp([points, earlier], axis=1).any():
+        points, earlier, passes = (self.summaries[key] for key in ("point", "earlier", "passes"))
+        if passes.min() <= _FREE_PASSES or np.ptp([points, earlier], axis=1).any():
             return point
         last = (self.centre - self.scaled(earlier[0])) / self.units
         step = (point - self.centre) / self.units

@@ -53,7 +53,8 @@ def layout(task: Task) -> np.dtype[Any]:
         "goal": (n,),
         "goal_precision": (n,),
         "point": (size,),
-        "earlier": (size,),  # the point of the summary before; zero in the first few
+        "earlier": (size,),  # the point of the summary before
+        "passes": (),  # how many points the segment has been summarised at
         # The upper triangle of T, for which χ² = ‖T·[change in the point, 1]‖².
         "factor": ((size + 1) * (size + 2) // 2,),
         "noise": (3 * n,),  # zero for a channel that was not measured

@@ -65,7 +65,13 @@ def spread_of(stack: Stack, point: Array) -> Spread:
     weights = np.concatenate([[1.0], point[1:count] / first])
     ratios = np.eye(size, count)
     ratios[0] -= weights
-    by_joint = np.eye(size, count) @ (stack.joints * stack.energy[:, None])
+    # The less a joint costs, the more it serves the others. So the data tells the inverse of its
+    # share of the cost, and a share that may be half as large may as well be many times larger.
+    # A shared torque weight anchors that share only if the size of the joint's torques is known.
+    adrift = stack.model and not (stack.model.measured or stack.summaries["sensed"].any())
+    alone = stack.joints & (stack.joints.sum(axis=1) == 1)[:, None]
+    joints = alone if adrift else stack.joints
+    single, by_joint = alone & ~joints[0], np.eye(size, count) @ (joints * stack.energy[:, None])
     functions = np.hstack([np.eye(size), ratios / first, by_joint])
     ratio = slice(size, size + count)
     by_noise, widths = stack.half_widths(point, functions)
@@ -75,10 +81,6 @@ def spread_of(stack: Stack, point: Array) -> Spread:
     by_misfit = np.hypot(by_noise, np.sqrt(widths**2 - by_noise**2) / _WIDEST_ALLOWANCE)
 
     of_model = float(np.sqrt(max(by_noise[0] ** 2 - by_noise_alone[0] ** 2, 0)))
-
-    # The less a joint costs, the more it serves the others. So the data tells the inverse of its
-    # share of the cost, and a share that may be half as large may as well be many times larger.
-    single = stack.joints & (stack.joints.sum(axis=1) == 1)[:, None] & ~stack.joints[0]
 
     def with_its_joint(half: Array) -> Array:
         """For a weight of one joint, the relative half-width of that joint's share."""

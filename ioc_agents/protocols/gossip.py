@@ -142,12 +142,12 @@ class Gossip(SegmentProtocol):
         if answer.settled:
             return
         fresh = [e for e in entries if not is_stale(self.task, e.values, answer.point)]
-        witness = self._combine(fresh)
+        witness = self._combine(fresh, reach=1.0)
         for entry in entries:
             if entry not in fresh and is_misleading(self.task, entry.values, answer, witness):
                 self._ledger.amend(entry.key, as_failed(self.task, entry.values))
 
-    def _combine(self, entries: list[Entry], reach: float = 1.0) -> Estimate:
+    def _combine(self, entries: list[Entry], reach: float | None = None) -> Estimate:
         rows = np.concatenate([np.empty(0), *(entry.values for entry in entries)])
         return combine(self.task, rows.reshape(-1, self._width), reach=reach)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ioc_agents.estimator import LocalFit, combine, estimate, row_width
+from ioc_agents.estimator import MAX_PASSES, LocalFit, combine, estimate, row_width
 from ioc_agents.segments import make_segments
 from testbed.estimation_cases import observe
 
@@ -45,6 +45,15 @@ def test_a_repeated_summary_forgets_where_it_came_from(task, segments):
         rows = [fit.summarise(at) for at in (earlier, *[point] * 6)]
         results.append(combine(task, rows[-1]))
     assert results[0].intervals == pytest.approx(results[1].intervals, rel=1e-8)
+
+
+def test_a_fit_that_is_still_moving_when_its_passes_end_is_not_believed(task, segments):
+    found = estimate(task, segments)
+    aside, other = found.weights + [[0.2], [-0.2]] * (found.intervals[:, 1] - found.weights)
+    fit, statuses = LocalFit(task, segments), []
+    for turn in range(MAX_PASSES):
+        statuses.append(combine(task, fit.summarise(aside if turn % 2 else other)).status)
+    assert statuses[-2:] == ["identified", "poor_fit"]
 
 
 def test_the_tasks_weights_play_no_part(task, segments):

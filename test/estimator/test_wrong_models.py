@@ -134,6 +134,26 @@ def test_negative_friction_is_no_way_to_explain_positions():
     assert result.status == "identified" and half_widths_off(result, truth(real.task)).max() < 1
 
 
+@pytest.mark.slow
+def test_a_wrist_that_the_fit_has_shrunk_to_nothing_is_not_identified():
+    real = RealArm("ur5", ERRORS, 9034)
+    result = learn(real.nominal, positions_alone(real.demonstrations()))
+    assert result.status != "identified" or half_widths_off(result, truth(real.task)).max() < 1
+
+
+def test_positions_cannot_tell_a_joint_without_cost_from_a_light_one():
+    entries = CASES["two_link"].entries
+    weights = {"position": [60, 0], "velocity": [6, 0]}
+    cost = [{"feature": "torque_error", "shared": True, "weight": 1}]
+    cost += [{"feature": name, "weight": weight} for name, weight in weights.items()]
+    real = RealArm("two_link", (), 0)
+    real.task = al.make_task({**entries, "cost": cost})
+    motions = real.demonstrations()
+    assert learn(real.task, motions).status == "identified"
+    result = learn(real.task, positions_alone(motions))
+    assert result.status == "unidentifiable" and "position/elbow" in result.reason
+
+
 def test_slight_smooth_friction_does_not_pass_for_stiction(tmp_path):
     real = RealArm("two_link", ERRORS, 10042)
     motions, task = real.demonstrations(), real.identified_task(tmp_path)
